@@ -1,0 +1,68 @@
+export const DEFAULT_STOP_SIGNAL = "SIGTERM";
+export const DEFAULT_STOP_GRACE_MS = 3000;
+export const DEFAULT_RETRY_DELAY_MS = 1000;
+export const DEFAULT_CPUS = 1;
+
+export const STOP_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGKILL"] as const;
+export type StopSignal = (typeof STOP_SIGNALS)[number];
+
+/** What a job asks for, or what a runtime offers. Requests are bookkeeping and are not enforced. */
+export interface Resources {
+  cpus?: number;
+  gpus?: number;
+  memoryBytes?: number;
+  diskBytes?: number;
+  custom?: Record<string, number>;
+}
+
+export interface RuntimeEnv {
+  /** Added to the host's environment. */
+  envVars?: Record<string, string>;
+}
+
+/** What every kind of job may set. */
+export interface JobOptions {
+  /** The directory to run in. Default: the host's, at submit. */
+  cwd?: string;
+  metadata?: Record<string, string>;
+  runtimeEnv?: RuntimeEnv;
+  /** Sent to every process of the job to ask it to stop. Default: SIGTERM. */
+  stopSignal?: StopSignal;
+  /** Time between the stop signal and SIGKILL. Default: 3000. */
+  stopGraceMs?: number;
+  /** Default: 1 CPU. */
+  resources?: Resources;
+  /** Runs the job only on an executor whose labels match, in Ray's grammar: `v`, `!v`, `in(a,b)`, `!in(a,b)`. */
+  labelSelector?: Record<string, string>;
+  /** Higher goes first. Default: 0. */
+  priority?: number;
+  /** Limit on each attempt, from its start. */
+  timeoutMs?: number;
+  /** Limit on waiting to start, from the submit or from the end of a retry's delay. */
+  queueTimeoutMs?: number;
+  /** The job is killed once its processes together hold more than this. */
+  memoryLimitBytes?: number;
+  /** Further attempts after a failure. Default: 0. */
+  retries?: number;
+  /** Delay before the first retry; it doubles for each later one. Default: 1000. */
+  retryDelayMs?: number;
+  /** Ids of jobs that must succeed first. */
+  after?: string[];
+  /** A name from the runtime's `executors`. Default: this machine. */
+  executor?: string;
+}
+
+export interface CommandSpec extends JobOptions {
+  /** A shell line, or a program and its arguments to run with no shell. */
+  entrypoint: string | string[];
+  cwd: string;
+}
+
+/** A job as it is stored and as executors see it: validated, with its paths made absolute. */
+export type JobSpec = CommandSpec;
+
+export interface Usage {
+  cpuTimeMs: number;
+  /** Null for a job so small and brief that it could not be measured. */
+  peakMemoryBytes: number | null;
+}
