@@ -1,0 +1,38 @@
+/** Gathers messages and sends them together once a turn of the event loop, since a wake-up costs more than a message. */
+export class Outbox<Message> {
+  readonly #send: (messages: Message[]) => void;
+  #messages: Message[] = [];
+  #immediate: NodeJS.Immediate | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(send: (messages: Message[]) => void) {
+    this.#send = send;
+  }
+
+  post(message: Message): void {
+    this.#messages.push(message);
+    this.#immediate ??= setImmediate(this.flush);
+  }
+
+  /** Posts a message that can wait for company. It goes with the next urgent one, or after `delayMs`. */
+  postWithin(delayMs: number, message: Message): void {
+    this.#messages.push(message);
+    this.#timer ??= setTimeout(this.flush, delayMs).unref();
+  }
+
+  /** Empties the outbox, for a caller that has a cheaper way to send. */
+  take(): Message[] {
+    clearImmediate(this.#immediate);
+    clearTimeout(this.#timer);
+    this.#immediate = undefined;
+    this.#timer = undefined;
+    const messages = this.#messages;
+    this.#messages = [];
+    return messages;
+  }
+
+  readonly flush = (): void => {
+    const messages = this.take();
+    if (messages.length > 0) this.#send(messages);
+  };
+}

@@ -1,0 +1,89 @@
+import { type Failure, failures } from "../machines/failures.js";
+import type { JobEvent } from "../machines/job-events.js";
+import type { RegisteredActor } from "./registry.js";
+import type { Order, SupervisorBrief } from "./supervisor.js";
+import type { FromSupervisor, ToSupervisor } from "./supervisor-group.js";
+
+export const SUPERVISORS = "supervisors";
+
+/** Where a supervisor runs. */
+export interface SupervisorHost {
+  readonly threadId: number;
+  readonly residents: Map<number, SupervisorRef>;
+  post(message: ToSupervisor): void;
+}
+
+/** The runtime's side of an attempt, which carries out its supervisor's orders. */
+export interface Subordinate {
+  obey(order: Order, failure: Failure | undefined): void;
+}
+
+/** The host's reference to one supervisor. */
+export class SupervisorRef implements RegisteredActor {
+  readonly kind = "supervisor";
+  readonly namespace = SUPERVISORS;
+  readonly name: string;
+  readonly #key: number;
+  readonly #retriesLeft: number;
+  readonly #subordinate: Subordinate;
+  readonly #standIn: SupervisorHost;
+  readonly #events: JobEvent[] = [];
+  #host: SupervisorHost;
+
+  constructor(
+    key: number,
+    brief: SupervisorBrief,
+    subordinate: Subordinate,
+    host: SupervisorHost,
+    standIn: SupervisorHost,
+  ) {
+    this.name = brief.jobId;
+    this.#key = key;
+    this.#retriesLeft = brief.retriesLeft;
+    this.#subordinate = subordinate;
+    this.#host = host;
+    this.#standIn = standIn;
+    host.residents.set(key, this);
+  }
+
+  get threadId(): number {
+    return this.#host.threadId;
+  }
+
+  send(event: JobEvent): void {
+    const isFirst = this.#events.push(event) === 1;
+    this.#host.post(isFirst ? [this.#key, event, this.name, this.#retriesLeft] : [this.#key, event]);
+  }
+
+  receive([, order, failure]: FromSupervisor): void {
+    const isStandIn = this.#host === this.#standIn;
+    if (order !== "crash") {
+      // The stand-in replays the admission, but is there to end the job, not to start it.
+      if (order !== "launch" || !isStandIn) this.#subordinate.obey(order, failure);
+    } else if (isStandIn) {
+      // The replay hit the same exception. There is nobody left to wait for the kill, but the job must still end.
+      this.#subordinate.obey("kill", undefined);
+      this.#subordinate.obey("fail", failure);
+    } else {
+      this.failOver(failure as Failure);
+    }
+  }
+
+  kill(): void {
+    this.failOver(failures.supervisorDied("it was killed through actors.kill()."));
+  }
+
+  /**
+   * The supervisor is gone or cannot be trusted. A stand-in on this thread replays its events and then aborts, so the
+   * same machine sees to it that the processes die first and that a result already known is kept.
+   */
+  failOver(failure: Failure): void {
+    const formerHost = this.#host;
+    if (formerHost === this.#standIn || !formerHost.residents.delete(this.#key)) return;
+    formerHost.post([this.#key]);
+    this.#host = this.#standIn;
+    this.#host.residents.set(this.#key, this);
+    for (const event of this.#events.splice(0)) this.send(event);
+    this.send({ type: "abort", failure });
+  }
+}

@@ -1,0 +1,130 @@
+import { type Actor, type ActorLogic, createActor } from "xstate";
+import { type Failure, failures } from "../machines/failures.js";
+import { type JobAction, jobMachine } from "../machines/job.js";
+import type { Deadline, JobEvent, LogPart } from "../machines/job-events.js";
+import { initialJobSnapshot, type JobSnapshot, stepJob } from "../machines/job-steps.js";
+import { Alarm } from "./alarm.js";
+
+const FINALIZE_TIMEOUT_MS = 5000;
+
+/** What a supervisor tells the runtime to do. The last five end its attempt, and the supervisor with it. */
+export type Order = "launch" | "recordStart" | "signal" | "kill" | "requeue" | "retry" | "succeed" | "fail" | "stop";
+
+export interface SupervisorServices {
+  startTimeoutMs: number;
+  readLastLines(log: LogPart): Promise<string>;
+}
+
+/** A supervisor's way out. It sends its own events through `send`, so that they are guarded like any other. */
+export interface SupervisorPort {
+  order(key: number, order: Order, failure?: Failure): void;
+  send(key: number, event: JobEvent): void;
+}
+
+export interface SupervisorBrief {
+  jobId: string;
+  retriesLeft: number;
+}
+
+type JobLogic = ActorLogic<JobSnapshot, JobEvent>;
+
+/** Runs the job machine for one admitted job, and carries out its actions. It runs no user code and never blocks. */
+export class Supervisor {
+  readonly actor: Actor<JobLogic>;
+  readonly #key: number;
+  readonly #brief: SupervisorBrief;
+  readonly #port: SupervisorPort;
+  readonly #services: SupervisorServices;
+  #actions: readonly JobAction[] = [];
+  #alarm: Alarm | undefined;
+  #cause: Failure | undefined;
+
+  constructor(key: number, brief: SupervisorBrief, port: SupervisorPort, services: SupervisorServices) {
+    this.#key = key;
+    this.#brief = brief;
+    this.#port = port;
+    this.#services = services;
+    const logic: JobLogic = {
+      config: jobMachine.config,
+      getInitialSnapshot: () => initialJobSnapshot,
+      getPersistedSnapshot: (snapshot) => snapshot,
+      transition: (snapshot, event) => {
+        const step = stepJob(snapshot, event);
+        this.#actions = step.actions;
+        return step.snapshot;
+      },
+    };
+    this.actor = createActor(logic, { id: brief.jobId }).start();
+  }
+
+  send(event: JobEvent): void {
+    this.actor.send(event);
+    for (const action of this.#actions) this.#perform(action, event);
+  }
+
+  dispose(): void {
+    this.#alarm?.cancel();
+    if (this.actor.getSnapshot().status === "active") this.actor.stop();
+  }
+
+  #perform(action: JobAction, event: JobEvent): void {
+    switch (action) {
+      case "armStartDeadline": {
+        const limit = this.#services.startTimeoutMs;
+        this.#expireAt({ at: Date.now() + limit, failure: failures.startTimedOut(limit) });
+        break;
+      }
+      case "armEventDeadline":
+        if ("deadline" in event && event.deadline) this.#expireAt(event.deadline);
+        break;
+      case "clearDeadline":
+        this.#alarm?.cancel();
+        break;
+      case "noteCause":
+        this.#cause = failureIn(event);
+        break;
+      case "explainFailure":
+        this.#explain(event);
+        break;
+      default:
+        this.#port.order(this.#key, ORDERS[action], failureIn(event));
+    }
+  }
+
+  #expireAt({ at, failure }: Deadline): void {
+    this.#alarm = new Alarm(at, () => this.#port.send(this.#key, { type: "expire", failure }));
+  }
+
+  #explain(event: JobEvent): void {
+    const failure =
+      failureIn(event) ??
+      this.#cause ??
+      failures.interrupted("an earlier runtime was ending it when that runtime died.");
+    const explain = (lastLines: string): void => {
+      const message = lastLines ? `${failure.message} Last lines of its log:\n${lastLines}` : failure.message;
+      const { retriesLeft } = this.#brief;
+      this.#port.send(this.#key, { type: "explain", failure: { ...failure, message }, retriesLeft });
+    };
+    // The failure stands without the log, so a slow or unreadable one only shortens the message.
+    const withoutLog = (): void => explain("");
+    this.#alarm = new Alarm(Date.now() + FINALIZE_TIMEOUT_MS, withoutLog);
+    const log = event.type === "end" ? event.log : undefined;
+    (log ? this.#services.readLastLines(log) : Promise.resolve("")).then(explain, withoutLog);
+  }
+}
+
+const ORDERS = {
+  launch: "launch",
+  recordStart: "recordStart",
+  signalAttempt: "signal",
+  killAttempt: "kill",
+  requeue: "requeue",
+  retry: "retry",
+  succeed: "succeed",
+  fail: "fail",
+  confirmStop: "stop",
+} as const satisfies Partial<Record<JobAction, Order>>;
+
+function failureIn(event: JobEvent): Failure | undefined {
+  return ("failure" in event && event.failure) || undefined;
+}

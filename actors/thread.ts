@@ -1,0 +1,75 @@
+import { Worker, type WorkerOptions } from "node:worker_threads";
+import { expose, type Remote, wrap } from "comlink";
+import { messageOf, TroupeError } from "./errors.js";
+import { Outbox } from "./outbox.js";
+import { endpointOf, type HostApi, type ThreadApi } from "./thread-protocol.js";
+
+export interface ThreadOptions<Outbound> extends WorkerOptions {
+  entry: string;
+  onMessage(message: Outbound): void;
+  onExit(reason: string): void;
+}
+
+/** The host's end of a worker thread. Messages travel in batches, in order, and the thread keeps no program alive. */
+export class Thread<Inbound, Outbound> {
+  readonly id: number;
+  readonly #worker: Worker;
+  // Held for the thread's life: comlink closes the endpoint once its proxies have been collected.
+  readonly #remote: Remote<ThreadApi<Inbound, Outbound>>;
+  readonly #outbox: Outbox<Inbound>;
+  readonly #rejectors = new Set<(error: Error) => void>();
+  #death: TroupeError | undefined;
+
+  constructor({ entry, onMessage, onExit, ...workerOptions }: ThreadOptions<Outbound>) {
+    this.#worker = new Worker(entry, workerOptions);
+    this.id = this.#worker.threadId;
+
+    const receive: HostApi<Outbound> = (messages) => {
+      for (const message of messages) onMessage(message);
+    };
+    const endpoint = endpointOf(this.#worker);
+    expose(receive, endpoint);
+    this.#remote = wrap(endpoint);
+
+    // A thread whose handler throws has lost part of a batch, so it is ended like any other broken thread.
+    let reason: string | undefined;
+    const breakDown = (error: unknown): void => {
+      reason ??= messageOf(error);
+      void this.terminate();
+    };
+    const deliver = this.#remote.deliver as (messages: Inbound[]) => Promise<Outbound[]>;
+    this.#outbox = new Outbox((messages) => void deliver(messages).then(receive, breakDown));
+
+    this.#worker.on("error", breakDown);
+    this.#worker.once("exit", (code) => {
+      reason ??= `its thread exited with code ${code}.`;
+      this.#death = new TroupeError("ACTOR_DIED", `The actor died: ${reason}`);
+      this.#outbox.take();
+      for (const reject of this.#rejectors) reject(this.#death);
+      onExit(reason);
+    });
+    this.#worker.unref();
+  }
+
+  post(message: Inbound): void {
+    if (!this.#death) this.#outbox.post(message);
+  }
+
+  /** Resolves to the keys of the actors alive after all earlier messages. Rejects if the thread dies first. */
+  ping(): Promise<number[]> {
+    if (this.#death) return Promise.reject(this.#death);
+    this.#outbox.flush();
+    // Comlink alone would never settle a call to a dead thread.
+    return new Promise((resolve, reject) => {
+      this.#rejectors.add(reject);
+      this.#remote
+        .ping()
+        .then(resolve, reject)
+        .finally(() => this.#rejectors.delete(reject));
+    });
+  }
+
+  async terminate(): Promise<void> {
+    await this.#worker.terminate();
+  }
+}
