@@ -1,0 +1,11 @@
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import { type FromSupervisor, SupervisorGroup, type ToSupervisor } from "../../actors/supervisor-group.js";
+import { serveThread } from "../../actors/thread-server.js";
+import { readLastLines } from "../logs/last-lines.js";
+
+const { startTimeoutMs } = workerData as { startTimeoutMs: number };
+
+serveThread<ToSupervisor, FromSupervisor>(
+  parentPort as MessagePort,
+  (post) => new SupervisorGroup(post, { startTimeoutMs, readLastLines }),
+);

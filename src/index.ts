@@ -1,0 +1,19 @@
+export { type ErrorCode, TroupeError } from "../actors/errors.js";
+export type { Attempt, Executor, ExecutorContext, Outcome, Reporter } from "../actors/executor.js";
+export type { ErrorType, ExitReason, Failure } from "../machines/failures.js";
+export type { JobOptions, JobSpec, Resources, RuntimeEnv, StopSignal, Usage } from "../machines/job-spec.js";
+export type { FinalStatus, JobStatus } from "../machines/statuses.js";
+export { type Job, JobError, type LogOptions, type WaitOptions } from "./jobs/job.js";
+export type { AttemptInfo, FinishedJobInfo, JobInfo } from "./jobs/job-info.js";
+export type { JobPage, ListOptions } from "./jobs/listing.js";
+export type { CommandSubmission, Submission } from "./jobs/submission.js";
+export type { ActorInfo, Actors, SupervisorHandle } from "./runtime/actors.js";
+export type { RuntimeOptions } from "./runtime/options.js";
+export {
+  type CloseOptions,
+  createRuntime,
+  type Runtime,
+  type RuntimeEvents,
+  type RuntimeStats,
+} from "./runtime/runtime.js";
+export { type SalvageReport, salvage } from "./store/salvage.js";

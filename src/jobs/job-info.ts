@@ -1,0 +1,128 @@
+import type { ErrorType, ExitReason } from "../../machines/failures.js";
+import type { JobSpec, RuntimeEnv, Usage } from "../../machines/job-spec.js";
+import type { AttemptRecord, Ending, JobRecord } from "../store/records.js";
+
+/** How an attempt or a job ended. All null until it has. */
+interface Result {
+  endedAt: number | null;
+  errorType: ErrorType | null;
+  exitReason: ExitReason | null;
+  /** Null if a signal ended it, it never started, or it was stopped. */
+  exitCode: number | null;
+  signal: string | null;
+  usage: Usage | null;
+}
+
+export interface AttemptInfo extends Result {
+  /** Counts from 1. */
+  number: number;
+  admittedAt: number;
+  startedAt: number | null;
+  /** Its failure's message. */
+  message: string | null;
+}
+
+/** What was submitted, less the values that may be secret. */
+export type PublicSpec = Omit<JobSpec, "runtimeEnv"> & {
+  runtimeEnv?: Omit<RuntimeEnv, "envVars"> & { envVarNames?: string[] };
+};
+
+interface Progress extends Result {
+  id: string;
+  message: string;
+  /** Times are epoch milliseconds. */
+  submittedAt: number;
+  /** Of the latest attempt. */
+  startedAt: number | null;
+  stopRequestedAt: number | null;
+  /** Includes the current one. */
+  attempts: AttemptInfo[];
+}
+
+type Unfinished = { [Field in keyof Result]: null };
+type InfoWith<Fields> = PublicSpec & Progress & Fields;
+
+export type FinishedJobInfo =
+  | InfoWith<{ status: "SUCCEEDED"; startedAt: number; endedAt: number; errorType: null; exitReason: "FINISHED" }>
+  | InfoWith<{ status: "FAILED"; endedAt: number; errorType: ErrorType; exitReason: ExitReason }>
+  | InfoWith<{ status: "STOPPED"; endedAt: number; errorType: null; exitReason: "KILLED"; exitCode: null }>;
+
+export type JobInfo =
+  | InfoWith<Unfinished & { status: "PENDING"; startedAt: null }>
+  | InfoWith<Unfinished & { status: "RUNNING"; startedAt: number }>
+  | FinishedJobInfo;
+
+/** A copy that the caller may keep or change. `waitingFor` says why a pending job has not started. */
+export function toJobInfo(job: JobRecord, waitingFor?: string): JobInfo {
+  const { id, status, ending } = job;
+  const info: Progress & { status: string } = {
+    id,
+    status,
+    message: messageFor(job, waitingFor),
+    errorType: ending?.failure?.errorType ?? null,
+    exitReason: exitReasonOf(job, ending),
+    exitCode: ending?.exitCode ?? null,
+    signal: ending?.signal ?? null,
+    submittedAt: job.submittedAt,
+    startedAt: status === "PENDING" ? null : (job.attempts.at(-1)?.startedAt ?? null),
+    stopRequestedAt: job.stopRequestedAt,
+    endedAt: ending?.at ?? null,
+    usage: usageOf(ending),
+    attempts: job.attempts.map((attempt, index) => toAttemptInfo(job, attempt, index)),
+  };
+  return addPublicSpec(info, job.spec) as JobInfo;
+}
+
+function toAttemptInfo(job: JobRecord, { admittedAt, startedAt, ending }: AttemptRecord, index: number): AttemptInfo {
+  return {
+    number: index + 1,
+    admittedAt,
+    startedAt,
+    endedAt: ending?.at ?? null,
+    message: ending?.failure?.message ?? null,
+    errorType: ending?.failure?.errorType ?? null,
+    exitReason: exitReasonOf(job, ending),
+    exitCode: ending?.exitCode ?? null,
+    signal: ending?.signal ?? null,
+    usage: usageOf(ending),
+  };
+}
+
+const usageOf = (ending: Ending | null): Usage | null => (ending?.usage ? { ...ending.usage } : null);
+
+function exitReasonOf(job: JobRecord, ending: Ending | null): ExitReason | null {
+  if (!ending) return null;
+  return ending.failure?.exitReason ?? (job.status === "SUCCEEDED" ? "FINISHED" : "KILLED");
+}
+
+function addPublicSpec(info: object, spec: JobSpec): object {
+  const target = info as Record<string, unknown>;
+  for (const key in spec) {
+    const value = key === "runtimeEnv" ? publicRuntimeEnv(spec.runtimeEnv) : spec[key as keyof JobSpec];
+    if (value !== undefined) target[key] = typeof value === "object" ? JSON.parse(JSON.stringify(value)) : value;
+  }
+  return info;
+}
+
+function publicRuntimeEnv(runtimeEnv: RuntimeEnv | undefined): PublicSpec["runtimeEnv"] {
+  if (!runtimeEnv?.envVars) return runtimeEnv;
+  const { envVars, ...rest } = runtimeEnv;
+  return { ...rest, envVarNames: Object.keys(envVars) };
+}
+
+function messageFor(job: JobRecord, waitingFor: string | undefined): string {
+  switch (job.status) {
+    case "PENDING":
+      return `Job has not started yet${waitingFor ? `: it is ${waitingFor}` : ""}.`;
+    case "RUNNING":
+      return job.stopRequestedAt === null
+        ? "Job is currently running."
+        : "Job is currently running, and is being stopped.";
+    case "SUCCEEDED":
+      return "Job finished successfully.";
+    case "STOPPED":
+      return "Job was intentionally stopped.";
+    case "FAILED":
+      return job.ending?.failure?.message ?? "Job failed.";
+  }
+}

@@ -1,0 +1,70 @@
+import * as v from "valibot";
+import { JOB_STATUSES, type JobStatus } from "../../machines/statuses.js";
+import type { JobTable } from "../store/job-table.js";
+import type { JobRecord } from "../store/records.js";
+import type { JobInfo } from "./job-info.js";
+import { dictionary, fields, parseInput, wholeNumber } from "./validation.js";
+
+const DEFAULT_PAGE_SIZE = 100;
+const MAX_PAGE_SIZE = 10_000;
+
+export interface ListOptions {
+  status?: JobStatus | JobStatus[];
+  /** Text that the id, the entrypoint or a metadata value must contain. */
+  search?: string;
+  /** Metadata that a job must have, all of it. */
+  metadata?: Record<string, string>;
+  /** Default: 100. At most 10,000. */
+  limit?: number;
+  /** The `nextCursor` of the page before. */
+  cursor?: string | null;
+}
+
+export interface JobPage {
+  jobs: JobInfo[];
+  /** Null on the last page. */
+  nextCursor: string | null;
+}
+
+const STATUS_RULE = `must be one of ${JOB_STATUSES.join(", ")}, or an array of them`;
+const CURSOR_RULE = "must be the nextCursor of an earlier page";
+const status = v.picklist(JOB_STATUSES, STATUS_RULE);
+
+const listSchema = fields({
+  status: v.optional(v.union([status, v.array(status)], STATUS_RULE)),
+  search: v.optional(v.string("must be a string")),
+  metadata: v.optional(
+    dictionary<string>((_key, value) => (typeof value === "string" ? undefined : "must be a string")),
+  ),
+  limit: v.optional(wholeNumber(1, MAX_PAGE_SIZE), DEFAULT_PAGE_SIZE),
+  cursor: v.nullish(v.pipe(v.string(CURSOR_RULE), v.regex(/^\d+$/, CURSOR_RULE))),
+});
+
+/** One page of jobs, newest first. Pages stay in step while jobs are added and deleted. */
+export function listJobs(table: JobTable, options: ListOptions, infoOf: (job: JobRecord) => JobInfo): JobPage {
+  const {
+    status = JOB_STATUSES,
+    search,
+    metadata = {},
+    limit,
+    cursor,
+  } = parseInput(listSchema, options, "The options");
+  const statuses: readonly JobStatus[] = typeof status === "string" ? [status] : status;
+  const wanted = Object.entries(metadata);
+  const matches = (job: JobRecord): boolean =>
+    statuses.includes(job.status) &&
+    wanted.every(([key, value]) => job.spec.metadata?.[key] === value) &&
+    (!search || mentions(job, search));
+
+  const found = table.newestFirst(cursor ? Number(cursor) : Number.POSITIVE_INFINITY, limit + 1, matches);
+  const page = found.slice(0, limit);
+  return { jobs: page.map(infoOf), nextCursor: found.length > limit ? String(page.at(-1)?.seq) : null };
+}
+
+function mentions({ id, spec: { entrypoint, metadata } }: JobRecord, text: string): boolean {
+  return (
+    id.includes(text) ||
+    (typeof entrypoint === "string" ? entrypoint : entrypoint.join(" ")).includes(text) ||
+    (metadata !== undefined && Object.values(metadata).some((value) => value.includes(text)))
+  );
+}

@@ -1,0 +1,106 @@
+import { resolve } from "node:path";
+import { customAlphabet } from "nanoid";
+import * as v from "valibot";
+import { type JobOptions, type JobSpec, STOP_SIGNALS } from "../../machines/job-spec.js";
+import { LABEL_KEY, LABEL_SELECTOR } from "../scheduler/labels.js";
+import { resourcesSchema } from "./resources-schema.js";
+import { argumentProblem, dictionary, duration, fields, parseInput, path, wholeNumber } from "./validation.js";
+
+export const MAX_ID_LENGTH = 256;
+export const MAX_METADATA_LENGTH = 1_000_000;
+const MAX_RETRIES = 10_000;
+
+export interface CommandSubmission extends JobOptions {
+  /** Up to 256 printable characters other than `/ ? #`. Default: a new one. */
+  id?: string;
+  /** A shell line, or a program and its arguments to run with no shell. */
+  entrypoint: string | readonly string[];
+}
+
+export type Submission = CommandSubmission;
+
+// No look-alikes, and no dash, which would read as a flag.
+const newId = customAlphabet("123456789abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ", 12);
+
+const id = v.pipe(
+  v.string("must be a string"),
+  v.nonEmpty("must not be empty"),
+  v.maxLength(MAX_ID_LENGTH, `must be at most ${MAX_ID_LENGTH} characters`),
+  v.regex(/^[^/?#\p{Cc}\p{Cs}\p{Zl}\p{Zp}]*$/u, "must hold only printable characters other than / ? and #"),
+  v.check((text) => text !== "." && text !== "..", 'must not be "." or "..", which cannot be part of a URL'),
+);
+
+function entrypointProblem(entrypoint: unknown): string | undefined {
+  if (typeof entrypoint === "string") return argumentProblem(entrypoint);
+  if (!Array.isArray(entrypoint)) return "must be a shell line, or an array of a program and its arguments";
+  if (!entrypoint[0]) return "must begin with the program to run";
+  const problem = Array.from(entrypoint, argumentProblem).find(Boolean);
+  return problem && `has a word that ${problem}`;
+}
+
+const entrypoint = v.pipe(
+  v.custom<string | string[]>(
+    (input) => entrypointProblem(input) === undefined,
+    ({ input }) => entrypointProblem(input) as string,
+  ),
+  v.transform((words) => (typeof words === "string" ? words : [...words])),
+);
+
+const envVars = dictionary<string>((name, value) => {
+  if (!/^[^=\0]+$/.test(name)) return "is not a variable's name, which must not be empty or contain = or NUL";
+  return argumentProblem(typeof value === "string" ? `${name}=${value}` : value);
+});
+
+const metadata = v.pipe(
+  dictionary<string>((_key, value) => (typeof value === "string" ? undefined : "must be a string")),
+  v.check(
+    (entries) =>
+      Object.entries(entries).reduce((sum, [key, text]) => sum + key.length + text.length, 0) <= MAX_METADATA_LENGTH,
+    `must be at most ${MAX_METADATA_LENGTH} characters in all`,
+  ),
+);
+
+const labelSelector = dictionary<string>((key, condition) => {
+  if (!LABEL_KEY.test(key))
+    return "is not a label's key: up to 63 letters, digits and _ . -, after an optional prefix/";
+  return typeof condition === "string" && LABEL_SELECTOR.test(condition)
+    ? undefined
+    : "must be v, !v, in(a,b) or !in(a,b)";
+});
+
+const jobOptions = {
+  id: v.optional(id),
+  cwd: v.optional(path),
+  metadata: v.optional(metadata),
+  runtimeEnv: v.optional(fields({ envVars: v.optional(envVars) })),
+  stopSignal: v.optional(v.picklist(STOP_SIGNALS, `must be one of ${STOP_SIGNALS.join(", ")}`)),
+  stopGraceMs: v.optional(duration(0)),
+  resources: v.optional(resourcesSchema),
+  labelSelector: v.optional(labelSelector),
+  priority: v.optional(wholeNumber(-1e9, 1e9)),
+  timeoutMs: v.optional(duration(1)),
+  queueTimeoutMs: v.optional(duration(1)),
+  memoryLimitBytes: v.optional(wholeNumber(1)),
+  retries: v.optional(wholeNumber(0, MAX_RETRIES)),
+  retryDelayMs: v.optional(duration(0)),
+  after: v.optional(v.array(id, "must be an array of job ids")),
+  executor: v.optional(v.string("must be the name of an executor")),
+};
+
+const commandSchema = fields({ entrypoint, ...jobOptions });
+
+export interface ParsedSubmission {
+  id: string;
+  spec: JobSpec;
+}
+
+/** Validates and copies a submission, so that nothing the caller does to it later reaches the job. */
+export function parseSubmission(input: unknown): ParsedSubmission {
+  const { id = newId(), ...spec } = parseInput(commandSchema, input, "The job");
+  spec.cwd = spec.cwd === undefined ? process.cwd() : resolve(spec.cwd);
+  return { id, spec: spec as JobSpec };
+}
+
+export function parseId(input: unknown): string {
+  return input === undefined ? newId() : parseInput(id, input, "id");
+}

@@ -1,0 +1,25 @@
+import { KeeperExecutor } from "../keeper/keeper-executor.js";
+import { entryPath } from "../runtime/entries.js";
+import type { StateFolder } from "../store/state-folder.js";
+import { type CommandOrder, commandOrderFor } from "./command-order.js";
+
+/** "auto" takes the tuned path where the system has it. */
+export type LauncherPath = "auto" | "portable";
+
+/** Runs commands on this machine, through the launcher process. */
+export function createCommandExecutor(folder: StateFolder, path: LauncherPath): KeeperExecutor<CommandOrder> {
+  // Jobs get the host's environment in full. The launcher itself must not load the host's preloads or certificates.
+  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("NODE_")));
+  return new KeeperExecutor({
+    program: {
+      role: "launcher",
+      entry: entryPath("launcher"),
+      execArgv: ["--max-semi-space-size=2"],
+      env,
+      settings: { path },
+    },
+    isEager: true,
+    temporaryFolder: folder.isTemporary ? folder.path : undefined,
+    orderFor: commandOrderFor,
+  });
+}

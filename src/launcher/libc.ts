@@ -1,0 +1,87 @@
+import { constants } from "node:os";
+import { getSystemErrorMap } from "node:util";
+import koffi from "koffi";
+import type { Exit, Invocation } from "./process-control.js";
+
+// These numbers and layouts are those of 64-bit Linux, in glibc and musl alike.
+const PR_SET_CHILD_SUBREAPER = 36;
+const WNOHANG = 1;
+const SETSIGDEF = 0x04;
+const SETSIGMASK = 0x08;
+const SETSID = 0x80;
+const OPAQUE_STRUCT_BYTES = 512;
+const SIGSET_BYTES = 128;
+const RUSAGE_LONGS = 18;
+
+const libc = koffi.load(null);
+const prctl = libc.func("int prctl(int, unsigned long, unsigned long, unsigned long, unsigned long)");
+const posixSpawn = libc.func("int posix_spawn(void*, const char*, void*, void*, const char**, const char**)");
+const wait4 = libc.func("int wait4(int, void*, int, void*)");
+const initActions = libc.func("int posix_spawn_file_actions_init(void*)");
+const destroyActions = libc.func("int posix_spawn_file_actions_destroy(void*)");
+const addDup2 = libc.func("int posix_spawn_file_actions_adddup2(void*, int, int)");
+const addChdir = libc.func("int posix_spawn_file_actions_addchdir_np(void*, const char*)");
+
+// Node.js ignores SIGPIPE, and a job must not inherit that.
+const attributes = Buffer.alloc(OPAQUE_STRUCT_BYTES);
+libc.func("int posix_spawnattr_init(void*)")(attributes);
+libc.func("int posix_spawnattr_setsigdefault(void*, void*)")(attributes, Buffer.alloc(SIGSET_BYTES, 0xff));
+libc.func("int posix_spawnattr_setsigmask(void*, void*)")(attributes, Buffer.alloc(SIGSET_BYTES));
+libc.func("int posix_spawnattr_setflags(void*, short)")(attributes, SETSIGDEF | SETSIGMASK | SETSID);
+
+const actions = Buffer.alloc(OPAQUE_STRUCT_BYTES);
+const result = new Int32Array(new ArrayBuffer(4));
+const rusage = new BigInt64Array(RUSAGE_LONGS);
+// The first name for a number is the usual one: SIGABRT, not SIGIOT.
+const signalNames = new Map(
+  Object.entries(constants.signals)
+    .map(([name, number]) => [number, name] as const)
+    .reverse(),
+);
+
+/** From now on, a descendant that loses its parent becomes our child, rather than that of init. */
+export function becomeSubreaper(): void {
+  if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) !== 0) throw systemError(koffi.errno());
+}
+
+/** Starts a process without copying this one. Its stdin is ours, which is /dev/null. */
+export function spawn(invocation: Invocation): number {
+  const { file, argv, cwd, env, outputFd } = invocation;
+  const variables: (string | null)[] = [];
+  for (const name in env) variables.push(`${name}=${env[name]}`);
+  variables.push(null);
+
+  initActions(actions);
+  addDup2(actions, 0, 0);
+  addDup2(actions, outputFd, 1);
+  addDup2(actions, outputFd, 2);
+  addChdir(actions, cwd);
+  const errno: number = posixSpawn(result, file, actions, attributes, [...argv, null], variables);
+  destroyActions(actions);
+
+  // As execvp does, give a script that has no #! line to the shell.
+  if (errno === constants.errno.ENOEXEC && file !== "/bin/sh") {
+    return spawn({ ...invocation, file: "/bin/sh", argv: ["sh", file, ...argv.slice(1)] });
+  }
+  if (errno !== 0) throw systemError(errno);
+  return result[0] as number;
+}
+
+/** Collects one child that has ended: the given one, or any. */
+export function reap(which = -1): { pid: number; exit: Required<Pick<Exit, "usage">> & Exit } | undefined {
+  const pid: number = wait4(which, result, WNOHANG, rusage);
+  if (pid <= 0) return undefined;
+  const field = (index: number): number => Number(rusage[index]);
+  const cpuTimeMs = ((field(0) + field(2)) * 1e6 + field(1) + field(3)) / 1000;
+  const usage = { cpuTimeMs, peakMemoryBytes: field(4) * 1024 };
+  const status = result[0] as number;
+  const signal = status & 0x7f;
+  const exit =
+    signal === 0 ? { exitCode: status >> 8, usage } : { signal: signalNames.get(signal) ?? `SIG${signal}`, usage };
+  return { pid, exit };
+}
+
+function systemError(errno: number): Error {
+  const [code, description] = getSystemErrorMap().get(-errno) ?? [`errno ${errno}`, "unknown error"];
+  return Object.assign(new Error(`${description} (${code})`), { code });
+}

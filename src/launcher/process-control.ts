@@ -1,0 +1,35 @@
+import type { Usage } from "../../machines/job-spec.js";
+import type { ProcessRow } from "../process/process-table.js";
+import type { ProcessTree } from "../process/process-tree.js";
+
+export interface Invocation {
+  file: string;
+  argv: string[];
+  cwd: string;
+  env: Record<string, string>;
+  /** Becomes both stdout and stderr. */
+  outputFd: number;
+}
+
+export interface Exit {
+  exitCode?: number;
+  signal?: string;
+  usage?: Usage;
+  /** Set if the process turned out not to have started. */
+  startError?: unknown;
+}
+
+export interface CommandTree extends ProcessTree {
+  readonly leader: { pid: number; birth: number };
+  readonly logPath: string;
+}
+
+/** The few calls in which the launcher's two paths differ. */
+export interface ProcessControl {
+  /** Starts a process in a session of its own. It throws, or returns undefined and reports a `startError`. */
+  spawn(invocation: Invocation, onExit: (exit: Exit) => void): number | undefined;
+  /** The processes that are left of each of `trees`. `all` is every tree that the launcher has. */
+  members(trees: readonly CommandTree[], all: Iterable<CommandTree>): ProcessRow[][];
+  /** Sends SIGKILL. Returns false if nothing is left that can be killed. */
+  kill(tree: CommandTree, members: readonly ProcessRow[]): boolean;
+}

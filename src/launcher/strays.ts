@@ -1,0 +1,30 @@
+import { outputsOf, type ProcessRow, readProc, readProcess, tokensIn } from "../process/process-table.js";
+import type { CommandTree } from "./process-control.js";
+
+// A process shows no environment while it is inside exec.
+const EXEC_PATIENCE_MS = 50;
+const pause = new Int32Array(new SharedArrayBuffer(4));
+
+/**
+ * The trees that a re-parented descendant may belong to: one, if its session, its past, its token or its output tells.
+ * Otherwise all that were there when it was born, and it is killed with the last of them.
+ */
+export function possibleOwners(stray: ProcessRow, trees: readonly CommandTree[]): CommandTree[] {
+  const { pid, session, birth } = stray;
+  const byKin = trees.find((tree) => tree.leader.pid === session || tree.seen?.get(pid) === birth);
+  if (byKin) return [byKin];
+  const outputs = outputsOf(pid);
+  const byOutput = trees.find((tree) => outputs.includes(tree.logPath));
+  if (byOutput) return [byOutput];
+  const tokens = tokensIn(settledEnviron(pid));
+  const byToken = trees.find((tree) => tokens.includes(tree.token));
+  return byToken ? [byToken] : trees.filter((tree) => tree.leader.birth <= birth);
+}
+
+function settledEnviron(pid: number): string {
+  for (let waitedMs = 0; ; waitedMs++) {
+    const environ = readProc(pid, "environ");
+    if (environ || waitedMs >= EXEC_PATIENCE_MS || readProcess(pid)?.isZombie !== false) return environ;
+    Atomics.wait(pause, 0, 0, 1);
+  }
+}

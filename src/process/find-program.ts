@@ -1,0 +1,23 @@
+import { accessSync, constants, statSync } from "node:fs";
+import { resolve } from "node:path";
+
+const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
+
+/** Looks a program up in the job's own PATH and directory, where `posix_spawnp` would use the launcher's. */
+export function findProgram(name: string, cwd: string, path = DEFAULT_PATH): string | undefined {
+  if (name.includes("/")) return resolve(cwd, name);
+  return path
+    .split(":")
+    .map((directory) => resolve(cwd, directory, name))
+    .find(isExecutableFile);
+}
+
+function isExecutableFile(path: string): boolean {
+  try {
+    if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,98 @@
+import { execFileSync } from "node:child_process";
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+
+export const HAS_PROC = process.platform === "linux";
+
+/** Holds the token of each attempt that a process descends from, innermost last. */
+export const TOKEN_VARIABLE = "TROUPE_ATTEMPT";
+
+export interface ProcessRow {
+  pid: number;
+  parent: number;
+  group: number;
+  session: number;
+  /** When it started. With the pid, this tells it from a later process. */
+  birth: number;
+  isZombie: boolean;
+}
+
+const statBuffer = Buffer.allocUnsafe(1024);
+
+/** A process can vanish, or be another user's, at any read. Both mean that it has nothing to say. */
+export function readProc(pid: number, file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "latin1");
+  } catch {
+    return "";
+  }
+}
+
+/** Linux only. This runs for every command, so it spares the calls and buffers of `readFileSync`. */
+export function readProcess(pid: number): ProcessRow | undefined {
+  let stat: string;
+  let fd: number | undefined;
+  try {
+    fd = openSync(`/proc/${pid}/stat`, "r");
+    stat = statBuffer.toString("latin1", 0, readSync(fd, statBuffer));
+  } catch {
+    return undefined;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+  // The program's name comes first and may hold anything, parentheses included.
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 20);
+  return {
+    pid,
+    parent: Number(fields[1]),
+    group: Number(fields[2]),
+    session: Number(fields[3]),
+    birth: Number(fields[19]),
+    // A process whose first thread has exited shows as a zombie while the others run on.
+    isZombie: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
+  };
+}
+
+export function listProcesses(): ProcessRow[] {
+  if (!HAS_PROC) return listWithPs();
+  return readdirSync("/proc").flatMap((name) => (Number(name) > 0 ? (readProcess(Number(name)) ?? []) : []));
+}
+
+export function listWithPs(): ProcessRow[] {
+  const columns = ["pid=", "ppid=", "pgid=", "stat=", "lstart="].flatMap((column) => ["-o", column]);
+  const env = { PATH: "/bin:/usr/bin", LC_ALL: "C", TZ: "UTC" };
+  const lines = execFileSync("ps", ["-A", ...columns], { encoding: "utf8", env })
+    .trim()
+    .split("\n");
+  return lines.map((line) => {
+    const [pid, parent, group, state = "", ...started] = line.trim().split(/\s+/);
+    const birth = Date.parse(`${started.join(" ")} UTC`);
+    const ids = { pid: Number(pid), parent: Number(parent), group: Number(group), session: Number(group) };
+    return { ...ids, birth, isZombie: state.startsWith("Z") };
+  });
+}
+
+/** For a process that has only just been started. */
+export function birthOf(pid: number): number {
+  return HAS_PROC ? (readProcess(pid)?.birth ?? 0) : Date.now();
+}
+
+/** `ps` gives whole seconds, where Linux gives the exact tick. */
+export function isSameBirth(a: number, b: number): boolean {
+  return Math.abs(a - b) <= (HAS_PROC ? 0 : 2000);
+}
+
+export function tokensIn(environ: string): string[] {
+  const entry = environ.split("\0").find((variable) => variable.startsWith(`${TOKEN_VARIABLE}=`));
+  return entry?.slice(TOKEN_VARIABLE.length + 1).split(",") ?? [];
+}
+
+/** The files that a process has as its stdout and stderr. */
+export function outputsOf(pid: number): string[] {
+  return [1, 2].flatMap((fd) => {
+    try {
+      return readlinkSync(`/proc/${pid}/fd/${fd}`);
+    } catch {
+      return [];
+    }
+  });
+}

@@ -1,0 +1,28 @@
+import type { Alarm } from "../../actors/alarm.js";
+import type { Ticket } from "../scheduler/ready-queue.js";
+import type { JobRecord } from "../store/records.js";
+import type { Assignment } from "./assignment.js";
+import type { Place } from "./placement.js";
+
+/** What the runtime holds for an unfinished job, beyond its record. None of it is stored. */
+export class ActiveJob {
+  readonly record: JobRecord;
+  place: Place | undefined = undefined;
+  /** While it is admitted. */
+  assignment: Assignment | undefined = undefined;
+  /** While it waits for resources. */
+  ticket: Ticket<ActiveJob> | undefined = undefined;
+  /** While it waits out a retry's delay. */
+  retryAlarm: Alarm | undefined = undefined;
+  queueAlarm: Alarm | undefined = undefined;
+  /** Whether it is in the waiting room, for whatever reason. */
+  isWaiting = false;
+  unmetDependencies = 0;
+  dependents: ActiveJob[] | undefined = undefined;
+  /** Called when it finishes, or the runtime closes. */
+  watchers: Set<() => void> | undefined = undefined;
+
+  constructor(record: JobRecord) {
+    this.record = record;
+  }
+}

@@ -1,0 +1,53 @@
+import { statSync } from "node:fs";
+import type { Attempt, LaneSlots, Outcome } from "../../actors/executor.js";
+import { type Failure, failures } from "../../machines/failures.js";
+import { DEFAULT_RETRY_DELAY_MS } from "../../machines/job-spec.js";
+import { type Ending, type JobRecord, logStartOf } from "../store/records.js";
+import { logPathOf } from "../store/state-folder.js";
+
+const LONGEST_BACKOFF_MS = 600_000;
+
+export interface AttemptPlan {
+  token: string;
+  /** Counts from 0. */
+  index: number;
+  gpus: number[] | null;
+  lane: LaneSlots | undefined;
+}
+
+/** An attempt as its executor sees it. */
+export function describeAttempt(stateDir: string, job: JobRecord, { token, index, gpus, lane }: AttemptPlan): Attempt {
+  const env: Record<string, string> = { ...job.spec.runtimeEnv?.envVars, TROUPE_JOB_ID: job.id };
+  if (gpus) env.CUDA_VISIBLE_DEVICES = gpus.join(",");
+  return {
+    token,
+    jobId: job.id,
+    number: index + 1,
+    spec: job.spec,
+    env,
+    logPath: logPathOf(stateDir, job),
+    logStart: logStartOf(job, index),
+    lane,
+  };
+}
+
+/** Null for an attempt that succeeded, or that we ended. */
+export function failureOf({ failure, interrupted, signal, exitCode }: Outcome): Failure | null {
+  if (failure || interrupted) return failure ?? null;
+  if (signal) return failures.signalled(signal);
+  return exitCode ? failures.exited(exitCode) : null;
+}
+
+/** When the attempt after this one may begin, and where its part of the log will. */
+export function planRetry({ spec, number, logPath, logStart }: Attempt, endedAt: number): Ending["retry"] {
+  const { retryDelayMs = DEFAULT_RETRY_DELAY_MS } = spec;
+  const backoffMs = retryDelayMs * 2 ** Math.min(number - 1, 64);
+  const delayMs = Math.min(backoffMs, Math.max(LONGEST_BACKOFF_MS, retryDelayMs));
+  let logEnd = logStart;
+  try {
+    logEnd = statSync(logPath).size;
+  } catch {
+    // It has no log so far.
+  }
+  return { at: endedAt + delayMs, logEnd };
+}

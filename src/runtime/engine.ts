@@ -1,0 +1,167 @@
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { Monitor } from "../../actors/monitor.js";
+import { Registry } from "../../actors/registry.js";
+import { SupervisorPool } from "../../actors/supervisor-pool.js";
+import type { JobInfo } from "../jobs/job-info.js";
+import { readLastLines } from "../logs/last-lines.js";
+import { detectCapacity } from "../scheduler/capacity.js";
+import { amountsOf } from "../scheduler/demand.js";
+import { ResourcePool } from "../scheduler/resource-pool.js";
+import { JOURNAL_FILE } from "../store/journal-format.js";
+import type { JobRecord } from "../store/records.js";
+import { openStateFolder, type StateFolder } from "../store/state-folder.js";
+import { Store } from "../store/store.js";
+import type { Assignment } from "./assignment.js";
+import { Dispatcher, type JobEventName } from "./dispatcher.js";
+import { entryPath } from "./entries.js";
+import { Intake } from "./intake.js";
+import type { Settings } from "./options.js";
+import { Placement } from "./placement.js";
+
+export type CloseMode = "stop" | "wait" | "detach";
+
+export interface Audience {
+  wants(event: JobEventName): boolean;
+  announce(event: JobEventName, info: JobInfo): void;
+}
+
+const HANDOVER_TIMEOUT_MS = 5000;
+const RECHECK_MS = 2;
+
+/** The parts of a runtime, wired together, and the order in which they open and close. */
+export class Engine {
+  readonly folder: StateFolder;
+  readonly store: Store;
+  readonly registry = new Registry();
+  readonly monitor: Monitor;
+  readonly dispatcher: Dispatcher;
+  readonly intake: Intake;
+  readonly #placement: Placement;
+  readonly #supervisors: SupervisorPool;
+  #audience: Audience | undefined;
+  /** What recovery found, kept until the caller has had a chance to listen. */
+  #earlyNews: [JobEventName, JobInfo][] | undefined = [];
+
+  static async open(settings: Settings): Promise<Engine> {
+    const supervisorEntry = entryPath("supervisor-thread");
+    const folder = await openStateFolder(settings.stateDir);
+    let engine: Engine | undefined;
+    try {
+      const store = await Store.open(folder.isTemporary ? undefined : join(folder.path, JOURNAL_FILE));
+      engine = new Engine(settings, folder, store, supervisorEntry);
+      await engine.#recover();
+    } catch (error) {
+      await (engine ? engine.#shutDown() : folder.release());
+      throw error;
+    }
+    if (!settings.paused) engine.dispatcher.scheduler.resume();
+    return engine;
+  }
+
+  private constructor(settings: Settings, folder: StateFolder, store: Store, supervisorEntry: string) {
+    this.folder = folder;
+    this.store = store;
+    this.#placement = new Placement(settings, folder);
+    this.monitor = new Monitor(settings.pingTimeoutMs);
+    this.#supervisors = new SupervisorPool({
+      entry: supervisorEntry,
+      size: settings.supervisorThreads,
+      monitor: this.monitor,
+      services: { startTimeoutMs: settings.startTimeoutMs, readLastLines },
+    });
+    const chosen = Object.entries(settings.resources ?? {}).filter(([, amount]) => amount !== undefined);
+    const capacity = amountsOf({ ...detectCapacity(), ...Object.fromEntries(chosen) });
+    this.dispatcher = new Dispatcher({
+      stateDir: folder.path,
+      store,
+      pool: new ResourcePool([...capacity, ...this.#placement.slots]),
+      placement: this.#placement,
+      supervisors: this.#supervisors,
+      registry: this.registry,
+      announce: (event, job) => this.#announce(event, job),
+    });
+    this.intake = new Intake(store, this.#placement, folder.path);
+  }
+
+  announceTo(audience: Audience): void {
+    this.#audience = audience;
+    if (this.#earlyNews?.length === 0) this.#earlyNews = undefined;
+    else setImmediate(() => this.#tellEarlyNews());
+  }
+
+  async pause(): Promise<void> {
+    const { scheduler } = this.dispatcher;
+    scheduler.pause();
+    await this.#until(() => !scheduler.hasJobsAhead || !scheduler.isPaused);
+  }
+
+  async close(mode: CloseMode): Promise<void> {
+    try {
+      // Submits that are on their way count as made. Under load the store is never idle, so this waits only for them.
+      await this.store.request([]).catch(() => {});
+      if (mode === "detach") await this.#handOver();
+      else await this.#finishAll(mode);
+    } finally {
+      await this.#shutDown();
+    }
+  }
+
+  async #recover(): Promise<void> {
+    await this.#placement.open();
+    await this.dispatcher.adoptStoredJobs();
+    await Promise.all(this.#placement.executors.map((executor) => executor.recovered?.()));
+    await this.#until(() => this.#everyAssignment(({ hasNews }) => !hasNews));
+    await this.store.settle();
+  }
+
+  /** Lets admitted jobs reach their executors. One that has not by the deadline is left for the next runtime. */
+  async #handOver(): Promise<void> {
+    this.dispatcher.scheduler.pause();
+    const deadline = performance.now() + HANDOVER_TIMEOUT_MS;
+    await this.#until(() => performance.now() > deadline || this.#everyAssignment(({ isSettled }) => isSettled));
+  }
+
+  async #finishAll(mode: "stop" | "wait"): Promise<void> {
+    const { dispatcher } = this;
+    const jobs = dispatcher.unfinished();
+    const ends = jobs.map((job) => new Promise<void>((resolve) => dispatcher.watch(job, resolve)));
+    if (mode === "wait") {
+      dispatcher.scheduler.resume();
+    } else {
+      dispatcher.scheduler.pause();
+      await Promise.all(jobs.map((job) => dispatcher.requestStop(job)));
+    }
+    await Promise.all(ends);
+  }
+
+  async #shutDown(): Promise<void> {
+    await this.store.settle();
+    this.#tellEarlyNews();
+    this.dispatcher.close();
+    const closings = [this.#supervisors, this.monitor, this.store, ...this.#placement.executors];
+    const results = await Promise.allSettled(closings.map(async (part) => part.close?.()));
+    await this.folder.release();
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+
+  #everyAssignment(holds: (assignment: Assignment) => boolean): boolean {
+    return [...this.dispatcher.assignments].every(holds);
+  }
+
+  /** For the rare waits of opening, pausing and closing, which are not worth a check on every job's path. */
+  async #until(condition: () => boolean): Promise<void> {
+    while (!condition() && !this.store.writeError && !this.dispatcher.isClosed) await delay(RECHECK_MS);
+  }
+
+  #announce(event: JobEventName, job: JobRecord): void {
+    if (this.#earlyNews) this.#earlyNews.push([event, this.dispatcher.infoOf(job)]);
+    else if (this.#audience?.wants(event)) this.#audience.announce(event, this.dispatcher.infoOf(job));
+  }
+
+  #tellEarlyNews(): void {
+    const news = this.#earlyNews ?? [];
+    this.#earlyNews = undefined;
+    for (const [event, info] of news) this.#audience?.announce(event, info);
+  }
+}

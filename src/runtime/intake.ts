@@ -1,0 +1,101 @@
+import { rm } from "node:fs/promises";
+import { TroupeError } from "../../actors/errors.js";
+import { isFinal } from "../../machines/statuses.js";
+import type { ParsedSubmission } from "../jobs/submission.js";
+import { invalidInput } from "../jobs/validation.js";
+import type { Change, JobRecord } from "../store/records.js";
+import { logPathOf } from "../store/state-folder.js";
+import type { Store } from "../store/store.js";
+import { findCycle } from "./cycles.js";
+import type { Placement } from "./placement.js";
+
+export const MAX_SUBMITS_IN_FLIGHT = 1_000_000;
+
+/** Adds jobs to the store and deletes them, minding the requests that are still on their way to the disk. */
+export class Intake {
+  readonly #store: Store;
+  readonly #placement: Placement;
+  readonly #stateDir: string;
+  /** Sequence numbers by id. */
+  readonly #arriving = new Map<string, number>();
+  readonly #leaving = new Map<JobRecord, Promise<void>>();
+  #lastSeq: number;
+
+  constructor(store: Store, placement: Placement, stateDir: string) {
+    this.#store = store;
+    this.#placement = placement;
+    this.#stateDir = stateDir;
+    this.#lastSeq = store.table.lastSeq;
+  }
+
+  /** Stores all of the jobs or none. */
+  async submit(submissions: readonly ParsedSubmission[]): Promise<JobRecord[]> {
+    if (this.#arriving.size + submissions.length > MAX_SUBMITS_IN_FLIGHT) {
+      const message = `Over ${MAX_SUBMITS_IN_FLIGHT} submits are waiting to be stored. Await some before making more.`;
+      throw new TroupeError("LIMIT_EXCEEDED", message);
+    }
+    const firstSeq = this.#lastSeq + 1;
+    let reserved = 0;
+    try {
+      for (const { id, spec } of submissions) {
+        this.#placement.check(spec);
+        if (this.#arriving.has(id) || this.#store.table.withId(id)) throw idTaken(id);
+        this.#arriving.set(id, firstSeq + reserved++);
+      }
+      const now = Date.now();
+      const changes = submissions.map(({ id, spec }, index): Change => {
+        const seq = firstSeq + index;
+        return spec.after?.length
+          ? ["submit", seq, id, now, spec, this.#seqsOf(spec.after)]
+          : ["submit", seq, id, now, spec];
+      });
+      refuseCycles(submissions);
+      this.#lastSeq += submissions.length;
+      await this.#store.request(changes);
+      return changes.map(([, seq]) => this.#store.table.withSeq(seq) as JobRecord);
+    } finally {
+      for (let index = 0; index < reserved; index++) this.#arriving.delete((submissions[index] as ParsedSubmission).id);
+    }
+  }
+
+  /** Removes a finished job's record, and then its files. */
+  delete(job: JobRecord): Promise<void> {
+    if (!isFinal(job.status)) {
+      throw new TroupeError(
+        "JOB_NOT_FINISHED",
+        `Job ${JSON.stringify(job.id)} is ${job.status}. Stop it before deleting it.`,
+      );
+    }
+    const deletion = this.#leaving.get(job) ?? this.#remove(job).finally(() => this.#leaving.delete(job));
+    this.#leaving.set(job, deletion);
+    return deletion;
+  }
+
+  async #remove(job: JobRecord): Promise<void> {
+    await this.#store.request([["delete", job.seq]]);
+    await rm(logPathOf(this.#stateDir, job), { force: true });
+  }
+
+  #seqsOf(ids: readonly string[]): number[] {
+    return [...new Set(ids)].map((id) => {
+      const stored = this.#store.table.withId(id);
+      const seq = stored && !this.#leaving.has(stored) ? stored.seq : this.#arriving.get(id);
+      if (seq === undefined)
+        throw invalidInput("after", `names ${JSON.stringify(id)}, and there is no such job. Submit that one first`);
+      return seq;
+    });
+  }
+}
+
+function idTaken(id: string): TroupeError {
+  const message = `A job with the id ${JSON.stringify(id)} already exists. Delete it, or pick another id.`;
+  return new TroupeError("ID_TAKEN", message, { field: "id" });
+}
+
+function refuseCycles(submissions: readonly ParsedSubmission[]): void {
+  if (!submissions.some(({ spec }) => spec.after)) return;
+  const cycle = findCycle(new Map(submissions.map(({ id, spec }) => [id, spec.after ?? []])));
+  if (!cycle) return;
+  const shown = cycle.length > 10 ? [...cycle.slice(0, 9), "...", cycle[0]] : cycle;
+  throw invalidInput("after", `forms a cycle, so none of these jobs could start: ${shown.join(" -> ")}`);
+}

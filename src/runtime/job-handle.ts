@@ -1,0 +1,126 @@
+import * as v from "valibot";
+import { Alarm } from "../../actors/alarm.js";
+import { TroupeError } from "../../actors/errors.js";
+import { isFinal } from "../../machines/statuses.js";
+import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
+import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.js";
+import { type ParsedSubmission, parseId } from "../jobs/submission.js";
+import { duration, fields, parseInput } from "../jobs/validation.js";
+import { joinText, logRangeOf } from "../logs/job-log.js";
+import { decodeText, type Growth, readLog } from "../logs/read-log.js";
+import type { JobRecord } from "../store/records.js";
+import { logPathOf } from "../store/state-folder.js";
+import { closedError, type Dispatcher } from "./dispatcher.js";
+
+export interface HandleServices {
+  dispatcher: Dispatcher;
+  /** Whether the logs have gone with a temporary state folder. */
+  areLogsGone(): boolean;
+  submit(submission: ParsedSubmission): Promise<Job>;
+}
+
+const waitSchema = fields({
+  timeoutMs: v.optional(duration(0)),
+  signal: v.optional(v.instance(AbortSignal, "must be an AbortSignal")),
+});
+
+/** A job of an embedded runtime. */
+export class JobHandle implements Job {
+  readonly id: string;
+  readonly #record: JobRecord;
+  readonly #services: HandleServices;
+
+  constructor(record: JobRecord, services: HandleServices) {
+    this.id = record.id;
+    this.#record = record;
+    this.#services = services;
+  }
+
+  async info(): Promise<JobInfo> {
+    return this.#isOver() ? toJobInfo(this.#record) : this.#services.dispatcher.infoOf(this.#record);
+  }
+
+  async wait(options?: WaitOptions): Promise<FinishedJobInfo> {
+    await this.#end(options);
+    return toJobInfo(this.#record) as FinishedJobInfo;
+  }
+
+  async result(options?: WaitOptions): Promise<void> {
+    await this.#end(options);
+    if (this.#record.status !== "SUCCEEDED") throw new JobError(toJobInfo(this.#record) as FinishedJobInfo);
+  }
+
+  async stop(): Promise<FinishedJobInfo> {
+    await this.requestStop();
+    return this.wait();
+  }
+
+  requestStop(): Promise<boolean> {
+    return this.#services.dispatcher.requestStop(this.#record);
+  }
+
+  async rerun({ id }: { id?: string } = {}): Promise<Job> {
+    if (!this.#isOver()) {
+      throw new TroupeError(
+        "JOB_NOT_FINISHED",
+        `Job ${JSON.stringify(this.id)} is ${this.#record.status}. Wait for it, or stop it.`,
+      );
+    }
+    return this.#services.submit({ id: parseId(id), spec: { ...this.#record.spec, after: undefined } });
+  }
+
+  logs(options?: LogOptions): Promise<string> {
+    return joinText(this.streamLogs({ ...options, follow: false }));
+  }
+
+  tailLogs(options?: LogOptions): AsyncIterable<string> {
+    return decodeText(this.streamLogs({ ...options, follow: true }));
+  }
+
+  async *streamLogs(options: LogOptions & { follow?: boolean } = {}): AsyncIterable<Uint8Array> {
+    const { dispatcher, areLogsGone } = this.#services;
+    const range = logRangeOf(this.#record, options);
+    if (areLogsGone()) throw closedError();
+    const growth: Growth = {
+      isOver: () => this.#isOver(),
+      subscribe: (listener) => dispatcher.watch(this.#record, listener),
+    };
+    const path = logPathOf(dispatcher.stateDir, this.#record);
+    yield* readLog(path, range, { growth: options.follow ? growth : undefined, signal: options.signal });
+  }
+
+  /** Throws for an unfinished job of a closed runtime, since its record no longer tells the truth. */
+  #isOver(): boolean {
+    if (isFinal(this.#record.status)) return true;
+    if (this.#services.dispatcher.isClosed) throw closedError();
+    return false;
+  }
+
+  #end(options: WaitOptions | undefined): Promise<void> | undefined {
+    const { timeoutMs, signal }: WaitOptions = options ? parseInput(waitSchema, options, "The options") : {};
+    if (this.#isOver()) return undefined;
+    signal?.throwIfAborted();
+    return new Promise((resolve, reject) => {
+      const settle = (error: unknown): void => {
+        unwatch();
+        alarm?.cancel();
+        signal?.removeEventListener("abort", onAbort);
+        if (isFinal(this.#record.status)) resolve();
+        else reject(error ?? closedError());
+      };
+      const onAbort = (): void => settle(signal?.reason);
+      const unwatch = this.#services.dispatcher.watch(this.#record, () => settle(undefined));
+      const alarm =
+        timeoutMs === undefined ? undefined : new Alarm(Date.now() + timeoutMs, () => settle(this.#tooSlow(timeoutMs)));
+      signal?.addEventListener("abort", onAbort);
+    });
+  }
+
+  #tooSlow(timeoutMs: number): TroupeError {
+    const { id, status } = this.#record;
+    return new TroupeError(
+      "WAIT_TIMED_OUT",
+      `Job ${JSON.stringify(id)} is still ${status} after ${timeoutMs} ms. It goes on.`,
+    );
+  }
+}

@@ -1,0 +1,69 @@
+import { availableParallelism } from "node:os";
+import * as v from "valibot";
+import type { Executor } from "../../actors/executor.js";
+import type { Resources } from "../../machines/job-spec.js";
+import { resourcesSchema } from "../jobs/resources-schema.js";
+import { dictionary, duration, fields, parseInput, path, wholeNumber } from "../jobs/validation.js";
+import type { LauncherPath } from "../launcher/command-executor.js";
+import { LABEL_KEY, LABEL_VALUE } from "../scheduler/labels.js";
+
+export const DEFAULT_MAX_RUNNING_JOBS = 1024;
+const DEFAULT_START_TIMEOUT_MS = 900_000;
+const DEFAULT_PING_TIMEOUT_MS = 10_000;
+
+export interface RuntimeOptions {
+  /** Where jobs and logs are kept. Without it, state is temporary and jobs end with the program. */
+  stateDir?: string;
+  /** What jobs may take. Whatever is left out is detected. */
+  resources?: Resources;
+  /** This machine's labels, for jobs' `labelSelector`. */
+  labels?: Record<string, string>;
+  /** The most jobs that run on this machine at once, however little they ask for. Default: 1024. */
+  maxRunningJobs?: number;
+  /** Other places to run jobs, by the name that jobs use. */
+  executors?: Record<string, Executor>;
+  /** Begin with the queue paused. */
+  paused?: boolean;
+  /** Limit on the time from a job's admission to its start. Default: 900,000. */
+  startTimeoutMs?: number;
+  /** How long a supervisor may leave a ping unanswered. Default: 10,000. */
+  pingTimeoutMs?: number;
+  /** Default: one for every four CPUs, and at most 4. */
+  supervisorThreads?: number;
+  /** "portable" starts commands without native calls, even on Linux. Default: "auto". */
+  launcher?: LauncherPath;
+}
+
+function executorProblem(name: string, executor: unknown): string | undefined {
+  if (name === "local") return "is the name of this machine's executor; pick another";
+  const missing = ["start", "attach", "stop"].find(
+    (method) => typeof Reflect.get(Object(executor), method) !== "function",
+  );
+  return missing && `must be an executor, and has no ${missing}() method`;
+}
+
+const optionsSchema = fields({
+  stateDir: v.optional(path),
+  resources: v.optional(resourcesSchema),
+  labels: v.optional(
+    dictionary<string>((key, value) =>
+      LABEL_KEY.test(key) && typeof value === "string" && LABEL_VALUE.test(value)
+        ? undefined
+        : "must have a key and a value of up to 63 letters, digits and _ . -",
+    ),
+  ),
+  maxRunningJobs: v.optional(wholeNumber(1, 1_000_000), DEFAULT_MAX_RUNNING_JOBS),
+  executors: v.optional(dictionary<Executor>(executorProblem), {}),
+  paused: v.optional(v.boolean("must be true or false"), false),
+  startTimeoutMs: v.optional(duration(1), DEFAULT_START_TIMEOUT_MS),
+  pingTimeoutMs: v.optional(wholeNumber(10, 86_400_000), DEFAULT_PING_TIMEOUT_MS),
+  supervisorThreads: v.optional(wholeNumber(1, 64), () => Math.min(4, Math.ceil(availableParallelism() / 4))),
+  launcher: v.optional(v.picklist(["auto", "portable"], 'must be "auto" or "portable"'), "auto"),
+});
+
+/** The options with their defaults filled in. */
+export type Settings = v.InferOutput<typeof optionsSchema>;
+
+export function parseOptions(options: RuntimeOptions): Settings {
+  return parseInput(optionsSchema, options, "The options");
+}

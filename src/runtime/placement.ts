@@ -1,0 +1,118 @@
+import { join } from "node:path";
+import { messageOf, TroupeError } from "../../actors/errors.js";
+import type { Executor } from "../../actors/executor.js";
+import type { JobSpec } from "../../machines/job-spec.js";
+import { invalidInput } from "../jobs/validation.js";
+import { createCommandExecutor } from "../launcher/command-executor.js";
+import { type Amount, type Demand, demandFor, unitsOf } from "../scheduler/demand.js";
+import { matchesLabels } from "../scheduler/labels.js";
+import type { JobRecord } from "../store/records.js";
+import type { StateFolder } from "../store/state-folder.js";
+import { DEFAULT_MAX_RUNNING_JOBS, type Settings } from "./options.js";
+
+const LOCAL = "local";
+const LOCAL_SLOTS = "runningJobs";
+const slotsOf = (name: string): string => `jobsOn.${name}`;
+const PLAIN_DEMAND = demandFor(LOCAL_SLOTS, {});
+
+/** Where a job runs, and what it takes from the runtime meanwhile. */
+export interface Place {
+  /** Null for this machine. */
+  readonly name: string | null;
+  readonly executor: Executor;
+  readonly demand: Demand;
+  readonly laneKey: string | undefined;
+}
+
+/** The runtime's executors, and the choice among them. */
+export class Placement {
+  readonly #settings: Settings;
+  readonly #stateDir: string;
+  readonly #named: Map<string, Executor>;
+  readonly #commands: Executor;
+  readonly #plainCommand: Place;
+
+  constructor(settings: Settings, folder: StateFolder) {
+    this.#settings = settings;
+    this.#stateDir = folder.path;
+    this.#named = new Map(Object.entries(settings.executors));
+    this.#commands = createCommandExecutor(folder, settings.launcher);
+    this.#plainCommand = { name: null, executor: this.#commands, demand: PLAIN_DEMAND, laneKey: "commands" };
+  }
+
+  get executors(): Executor[] {
+    return [this.#commands, ...this.#named.values()];
+  }
+
+  /** Each executor's limit on jobs at once, as a resource. */
+  get slots(): Amount[] {
+    const limits = [...this.#named].map(
+      ([name, { maxInFlight = DEFAULT_MAX_RUNNING_JOBS }]) => [slotsOf(name), maxInFlight] as const,
+    );
+    return [[LOCAL_SLOTS, this.#settings.maxRunningJobs] as const, ...limits].map(([slots, n]) => [
+      slots,
+      unitsOf(slots, n),
+    ]);
+  }
+
+  async open(): Promise<void> {
+    await this.#commands.open?.({ directory: join(this.#stateDir, "launchers") });
+    for (const [name, executor] of this.#named) {
+      await executor.open?.({ directory: join(this.#stateDir, "executors", `${encodeURIComponent(name)}.d`) });
+    }
+  }
+
+  /** Refuses a submission that its executor could not honour. */
+  check(spec: JobSpec): void {
+    if (spec.executor !== undefined && !this.#has(spec.executor)) {
+      const known = [LOCAL, ...this.#named.keys()].join(", ");
+      throw invalidInput("executor", `is ${JSON.stringify(spec.executor)}, and this runtime has only ${known}`);
+    }
+    const place = this.choose(spec);
+    try {
+      place?.executor.check?.(spec);
+    } catch (error) {
+      if (error instanceof TroupeError) throw error;
+      throw invalidInput(
+        "executor",
+        `${JSON.stringify(place?.name)} refused the job: ${messageOf(error).replace(/\.$/, "")}`,
+      );
+    }
+  }
+
+  /** Refuses to take over an unfinished job without its executor, which would lose track of it. */
+  checkStored(job: JobRecord, name: string | null | undefined): void {
+    if (name === null || name === undefined || this.#has(name)) return;
+    const subject = `the unfinished job ${JSON.stringify(job.id)} in this state folder`;
+    throw invalidInput("executors", `must include ${JSON.stringify(name)}, which ${subject} uses`);
+  }
+
+  /** Undefined if no executor has the labels that the job selects. */
+  choose(spec: JobSpec): Place | undefined {
+    const { executor, labelSelector } = spec;
+    if (!labelSelector) return this.place(spec, executor ?? LOCAL);
+    const labelsOf = (name: string) => (name === LOCAL ? this.#settings.labels : this.#named.get(name)?.labels);
+    const candidates = executor === undefined ? [LOCAL, ...this.#named.keys()] : [executor];
+    const name = candidates.find((candidate) => matchesLabels(labelSelector, labelsOf(candidate)));
+    return name === undefined ? undefined : this.place(spec, name);
+  }
+
+  place(spec: JobSpec, name: string | null): Place {
+    const executor = name === null ? undefined : this.#named.get(name);
+    // A cluster does its own accounting, so its jobs take none of this machine's capacity.
+    if (name !== null && executor)
+      return { name, executor, demand: demandFor(slotsOf(name), undefined), laneKey: undefined };
+
+    const plain = this.#plainCommand;
+    if (!spec.resources && spec.queueTimeoutMs === undefined) return plain;
+    const demand = demandFor(LOCAL_SLOTS, spec.resources ?? {});
+    // A lane's slots are all alike, which GPUs are not, and a job in a lane cannot be timed out of the queue.
+    const canShareSlots = demand.gpuUnits === 0 && spec.queueTimeoutMs === undefined;
+    const laneKey = demand.key === PLAIN_DEMAND.key ? plain.laneKey : `${plain.laneKey} ${demand.key}`;
+    return { ...plain, demand, laneKey: canShareSlots ? laneKey : undefined };
+  }
+
+  #has(name: string): boolean {
+    return name === LOCAL || this.#named.has(name);
+  }
+}

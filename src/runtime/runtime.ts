@@ -1,0 +1,183 @@
+import { EventEmitter } from "node:events";
+import * as v from "valibot";
+import { TroupeError } from "../../actors/errors.js";
+import type { JobStatus } from "../../machines/statuses.js";
+import type { Job } from "../jobs/job.js";
+import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
+import { type JobPage, type ListOptions, listJobs } from "../jobs/listing.js";
+import { type ParsedSubmission, parseSubmission, type Submission } from "../jobs/submission.js";
+import { fields, invalidInput, parseInput } from "../jobs/validation.js";
+import type { ResourceUse } from "../scheduler/resource-pool.js";
+import type { JobRecord } from "../store/records.js";
+import { Actors } from "./actors.js";
+import { closedError, type JobEventName } from "./dispatcher.js";
+import { type CloseMode, Engine } from "./engine.js";
+import { type HandleServices, JobHandle } from "./job-handle.js";
+import { parseOptions, type RuntimeOptions } from "./options.js";
+
+export const MAX_BATCH_SIZE = 200_000;
+
+export interface RuntimeEvents {
+  "job.submitted": [info: JobInfo];
+  /** Once for each attempt that starts. */
+  "job.started": [info: JobInfo];
+  /** An attempt failed and another will follow. */
+  "job.retrying": [info: JobInfo];
+  /** Once for each job. */
+  "job.finished": [info: FinishedJobInfo];
+  "job.deleted": [info: FinishedJobInfo];
+}
+
+export interface RuntimeStats {
+  jobs: Record<JobStatus, number>;
+  /** By name: `cpus`, `memoryBytes`, `custom.licences`, `runningJobs` and so on. */
+  resources: Record<string, ResourceUse>;
+  paused: boolean;
+  /** Why the state folder cannot be written to, while that lasts. */
+  storeError: string | null;
+}
+
+export interface CloseOptions {
+  /** What becomes of unfinished jobs. Default: "detach" with a `stateDir`, and otherwise "stop". */
+  jobs?: CloseMode;
+}
+
+const closeSchema = fields({
+  jobs: v.optional(v.picklist(["stop", "wait", "detach"], 'must be "stop", "wait" or "detach"')),
+});
+
+/** Opens a runtime. With a `stateDir`, it first takes over whatever an earlier one left unfinished. */
+export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
+  return new Runtime(await Engine.open(parseOptions(options)));
+}
+
+/** Runs and supervises jobs. Whatever it acknowledges or announces is already stored. */
+export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposable {
+  readonly actors: Actors;
+  readonly #engine: Engine;
+  readonly #handleServices: HandleServices;
+  #closing: Promise<void> | undefined;
+
+  /** @internal Use `createRuntime`. */
+  constructor(engine: Engine) {
+    super();
+    this.#engine = engine;
+    this.actors = new Actors(engine.registry, engine.monitor);
+    this.#handleServices = {
+      dispatcher: engine.dispatcher,
+      areLogsGone: () => engine.dispatcher.isClosed && engine.folder.isTemporary,
+      submit: async (submission) => (await this.#store([submission]))[0] as Job,
+    };
+    engine.announceTo({
+      wants: (event) => this.listenerCount(event) > 0,
+      announce: (event, info) => this.#emitSafely(event, info),
+    });
+  }
+
+  /** Resolves once the job is stored. Bad input is refused with a `TroupeError` naming the field. */
+  async submit(submission: Submission): Promise<Job> {
+    return (await this.#store([parseSubmission(submission)]))[0] as Job;
+  }
+
+  /** Stores all of the jobs or none. They may name each other in `after`, in any order. */
+  async submitMany(submissions: readonly Submission[]): Promise<Job[]> {
+    if (!Array.isArray(submissions)) throw invalidInput("The batch", "must be an array of jobs");
+    if (submissions.length > MAX_BATCH_SIZE) {
+      throw new TroupeError("LIMIT_EXCEEDED", `A batch holds at most ${MAX_BATCH_SIZE} jobs. Submit it in parts.`);
+    }
+    return this.#store(Array.from(submissions, parseBatchItem));
+  }
+
+  /** Submits, then waits. */
+  async run(submission: Submission): Promise<FinishedJobInfo> {
+    return (await this.submit(submission)).wait();
+  }
+
+  async getJob(id: string): Promise<Job | undefined> {
+    const record = this.#open().store.table.withId(id);
+    return record && this.#handleOf(record);
+  }
+
+  /** Newest first. */
+  async list(options: ListOptions = {}): Promise<JobPage> {
+    const { store, dispatcher } = this.#open();
+    return listJobs(store.table, options, (record) => dispatcher.infoOf(record));
+  }
+
+  /** Removes a finished job and its files, which frees its id. */
+  async delete(id: string): Promise<void> {
+    const { store, intake } = this.#open();
+    const record = store.table.withId(id);
+    if (!record) throw new TroupeError("JOB_NOT_FOUND", `Job ${JSON.stringify(id)} does not exist.`);
+    await intake.delete(record);
+  }
+
+  /** Once this resolves, no further job is admitted until `resume`. Those already admitted go on. */
+  async pause(): Promise<void> {
+    await this.#open().pause();
+  }
+
+  async resume(): Promise<void> {
+    if (this.#closing) throw closedError();
+    this.#engine.dispatcher.scheduler.resume();
+  }
+
+  async stats(): Promise<RuntimeStats> {
+    const { store, dispatcher } = this.#open();
+    return {
+      jobs: { ...store.table.counts },
+      resources: dispatcher.scheduler.pool.uses(),
+      paused: dispatcher.scheduler.isPaused,
+      storeError: store.writeError?.message ?? null,
+    };
+  }
+
+  /** Afterwards no thread or timer is left, and outstanding waits have been rejected. Later calls share the first one. */
+  async close(options: CloseOptions = {}): Promise<void> {
+    const { isTemporary } = this.#engine.folder;
+    const { jobs = isTemporary ? "stop" : "detach" } = parseInput(closeSchema, options, "The options");
+    if (jobs === "detach" && isTemporary) throw invalidInput("jobs", 'can be "detach" only with a stateDir');
+    this.#closing ??= this.#engine.close(jobs);
+    await this.#closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #open(): Engine {
+    if (this.#engine.dispatcher.isClosed) throw closedError();
+    return this.#engine;
+  }
+
+  async #store(submissions: readonly ParsedSubmission[]): Promise<Job[]> {
+    if (this.#closing) throw closedError();
+    return (await this.#engine.intake.submit(submissions)).map((record) => this.#handleOf(record));
+  }
+
+  #handleOf(record: JobRecord): Job {
+    return new JobHandle(record, this.#handleServices);
+  }
+
+  /** A listener's exception is uncaught, as with any emitter, but does not break off the runtime's own work. */
+  #emitSafely(event: JobEventName, info: JobInfo): void {
+    try {
+      this.emit(event, info as FinishedJobInfo);
+    } catch (error) {
+      process.nextTick(() => {
+        throw error;
+      });
+    }
+  }
+}
+
+function parseBatchItem(submission: Submission, index: number): ParsedSubmission {
+  try {
+    return parseSubmission(submission);
+  } catch (error) {
+    if (!(error instanceof TroupeError)) throw error;
+    throw new TroupeError(error.code, `Job ${index} of the batch: ${error.message}`, {
+      field: `${index}.${error.field}`,
+    });
+  }
+}

@@ -1,0 +1,79 @@
+import { randomUUID } from "node:crypto";
+import { link, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
+import { hostname } from "node:os";
+import { join } from "node:path";
+import { codeOf, TroupeError } from "../../actors/errors.js";
+import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "./durable-files.js";
+import { connectTo, listenAt } from "./sockets.js";
+
+export interface FolderLock {
+  release(): Promise<void>;
+}
+
+/**
+ * Makes this process the one owner of a state folder.
+ *
+ * The owner is whoever listens on the highest-numbered socket in `lock/`. The kernel closes a dead process's socket,
+ * so no pid is trusted. Taking over means creating the next number, which only one contender can do.
+ */
+export async function lockFolder(stateDir: string): Promise<FolderLock> {
+  const directory = join(stateDir, "lock");
+  await mkdir(directory, { recursive: true, mode: PRIVATE_DIRECTORY });
+  const pathOf = (name: string | number): string => join(directory, String(name));
+  const numbers = async (): Promise<number[]> => (await readdir(directory)).map(Number).filter(Number.isInteger);
+
+  // It listens before it gets its number, so that nobody finds a live owner's socket silent.
+  const candidate = pathOf(`new-${randomUUID().slice(0, 8)}`);
+  const server = createServer((socket) => socket.destroy()).unref();
+  await listenAt(server, candidate);
+
+  const claim = async (): Promise<number> => {
+    const highest = Math.max(0, ...(await numbers()));
+    await refuseIfHeld(stateDir, pathOf(highest), pathOf("owner"));
+    try {
+      await link(candidate, pathOf(highest + 1));
+    } catch (error) {
+      if (codeOf(error) === "EEXIST") return claim();
+      throw error;
+    }
+    // A slow contender can create a number that a later owner has already cleared away.
+    return Math.max(...(await numbers())) === highest + 1 ? highest + 1 : claim();
+  };
+
+  try {
+    const own = await claim();
+    const owner = `process ${process.pid} on ${hostname()}, since ${new Date().toISOString()}`;
+    await writeFile(pathOf("owner"), owner, { mode: PRIVATE_FILE });
+    await Promise.all((await numbers()).map((number) => number < own && rm(pathOf(number), { force: true })));
+    return {
+      async release() {
+        // The number stays, as a plain file that backup tools can copy. A socket that nobody listens on does as well.
+        await writeFile(candidate, "", { mode: PRIVATE_FILE })
+          .then(() => rename(candidate, pathOf(own)))
+          .catch(() => {});
+        server.close();
+      },
+    };
+  } catch (error) {
+    server.close();
+    throw error;
+  } finally {
+    await rm(candidate, { force: true });
+  }
+}
+
+async function refuseIfHeld(stateDir: string, socketPath: string, ownerPath: string): Promise<void> {
+  // A frozen owner's backlog fills up in the end, and then connecting gives EAGAIN.
+  const isHeld = await connectTo(socketPath).then(
+    (socket) => socket?.destroy() !== undefined,
+    (error) => codeOf(error) === "EAGAIN" || Promise.reject(error),
+  );
+  if (!isHeld) return;
+  const owner = await readFile(ownerPath, "utf8").catch(() => "");
+  throw new TroupeError(
+    "STATE_LOCKED",
+    `The state folder ${stateDir} is in use by ${owner || "a runtime that is just opening"}. ` +
+      "Close that runtime, or use another stateDir.",
+  );
+}

@@ -1,0 +1,66 @@
+import type { Failure } from "../../machines/failures.js";
+import type { JobSpec, Usage } from "../../machines/job-spec.js";
+import type { JobStatus } from "../../machines/statuses.js";
+
+/** How an attempt, or a job that had none open, came to an end. */
+export interface Ending {
+  at: number;
+  failure?: Failure;
+  exitCode?: number;
+  signal?: string;
+  usage?: Usage;
+  /** Set when another attempt follows: when it may begin, and how long the log was by now. */
+  retry?: { at: number; logEnd: number };
+}
+
+export interface AttemptRecord {
+  readonly token: string;
+  readonly admittedAt: number;
+  /** Null for this machine. */
+  readonly executor: string | null;
+  readonly gpus: number[] | null;
+  startedAt: number | null;
+  ending: Ending | null;
+}
+
+export interface JobRecord {
+  /** Counts submits. It orders jobs, and tells apart two that had the same id. */
+  readonly seq: number;
+  readonly id: string;
+  readonly submittedAt: number;
+  readonly spec: JobSpec;
+  /** The jobs that `spec.after` meant at the submit. */
+  readonly afterSeqs: number[] | null;
+  status: JobStatus;
+  attempts: readonly AttemptRecord[];
+  stopRequestedAt: number | null;
+  ending: Ending | null;
+}
+
+/** One entry of the journal. This is format 1: add to it, but never change what an entry means. */
+export type Change =
+  | [kind: "submit", seq: number, id: string, at: number, spec: JobSpec, afterSeqs?: number[]]
+  /** The intent to start. No attempt starts before this is on disk. */
+  | [kind: "admit", seq: number, at: number, token: string, executor?: string | null, gpus?: number[] | null]
+  | [kind: "start", seq: number, at: number]
+  /** The open attempt never started, and does not count. */
+  | [kind: "withdraw", seq: number]
+  | [kind: "stop", seq: number, at: number]
+  /** With PENDING, the attempt failed and another follows. */
+  | [kind: "end", seq: number, status: Exclude<JobStatus, "RUNNING">, ending: Ending]
+  | [kind: "delete", seq: number];
+
+export function openAttemptOf(job: JobRecord): AttemptRecord | undefined {
+  const last = job.attempts.at(-1);
+  return last?.ending === null ? last : undefined;
+}
+
+/** Where the part of the log that the attempt at `index` writes begins. */
+export function logStartOf(job: JobRecord, index: number): number {
+  return index === 0 ? 0 : (job.attempts[index - 1]?.ending?.retry?.logEnd ?? 0);
+}
+
+/** When the job's present wait in the queue began, or will begin once a retry's delay is over. */
+export function queuedSince(job: JobRecord): number {
+  return job.attempts.findLast((attempt) => attempt.ending)?.ending?.retry?.at ?? job.submittedAt;
+}

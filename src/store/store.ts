@@ -1,0 +1,151 @@
+import { Low, Memory } from "lowdb";
+import { messageOf, TroupeError } from "../../actors/errors.js";
+import { type Deferred, deferred } from "../runtime/deferred.js";
+import { JobTable } from "./job-table.js";
+import { Journal, type StoreData } from "./journal.js";
+import type { Change, JobRecord } from "./records.js";
+
+// Applying a batch holds the host's event loop, so a flood is written in several.
+const CHANGES_PER_WRITE = 1000;
+const RETRY_WRITE_MS = 250;
+const DELETIONS_WORTH_COMPACTING = 1000;
+
+interface Batch {
+  changes: Change[];
+  written?: Deferred<void>;
+}
+
+/** Changes that somebody asked for, and can be told were refused. All others are facts, and are kept until written. */
+const isRefusable = ([kind]: Change): boolean => kind === "submit" || kind === "stop" || kind === "delete";
+
+/** The only writer of job records. A change shows in `table`, and is announced, only once it is on disk. */
+export class Store {
+  /** Called for each change, in order. */
+  onChange: (change: Change, job: JobRecord) => void = () => {};
+  /** Called after each batch of changes. */
+  afterChanges: () => void = () => {};
+  /** Why the last write failed, until one succeeds. */
+  writeError: TroupeError | undefined;
+  readonly #db: Low<StoreData>;
+  readonly #journal: Journal | undefined;
+  #batches: Batch[] = [];
+  #writing: Promise<void> | undefined;
+  #compacting: Promise<void> | undefined;
+  #retryTimer: NodeJS.Timeout | undefined;
+  #compactAfterDeletions = DELETIONS_WORTH_COMPACTING;
+
+  /** Without a path, the store lives in memory. */
+  static async open(journalPath: string | undefined): Promise<Store> {
+    const store = new Store(journalPath === undefined ? undefined : new Journal(journalPath));
+    await store.#db.read();
+    return store;
+  }
+
+  private constructor(journal: Journal | undefined) {
+    this.#journal = journal;
+    this.#db = new Low(journal ?? new Memory(), { table: new JobTable(), unsaved: [] });
+  }
+
+  get table(): JobTable {
+    return this.#db.data.table;
+  }
+
+  /** Writes the changes all or nothing, and rejects if that fails. */
+  request(changes: readonly Change[]): Promise<void> {
+    const batch = this.#openBatch();
+    for (const change of changes) batch.changes.push(change);
+    batch.written ??= deferred();
+    return batch.written.promise;
+  }
+
+  /** Writes down something that has happened, trying again for as long as it takes. */
+  record(change: Change): void {
+    this.#openBatch().changes.push(change);
+  }
+
+  /** Resolves once nothing is waiting to be written, or a write has failed. */
+  async settle(): Promise<void> {
+    while (this.#writing) await this.#writing;
+  }
+
+  async close(): Promise<void> {
+    // An empty last line shows that the one before it was complete, so damage there is not mistaken for a torn end.
+    await this.settle();
+    this.#batches.push({ changes: [] });
+    this.#startWriting();
+    await this.settle();
+    clearTimeout(this.#retryTimer);
+    await this.#compacting;
+    await this.#journal?.close();
+  }
+
+  #openBatch(): Batch {
+    let batch = this.#batches.at(-1);
+    if (!batch || batch.changes.length >= CHANGES_PER_WRITE) {
+      batch = { changes: [] };
+      this.#batches.push(batch);
+    }
+    this.#startWriting();
+    return batch;
+  }
+
+  #startWriting(): void {
+    this.#writing ??= this.#writeAll();
+  }
+
+  async #writeAll(): Promise<void> {
+    clearTimeout(this.#retryTimer);
+    do {
+      // Whatever else happens in this turn of the event loop shares the sync.
+      await new Promise(setImmediate);
+      const batch = this.#batches.shift() as Batch;
+      try {
+        this.#db.data.unsaved = batch.changes;
+        await this.#db.write();
+      } catch (error) {
+        this.#refuse(batch, error);
+        break;
+      }
+      this.writeError = undefined;
+      for (const change of batch.changes) {
+        const job = this.table.apply(change);
+        if (job) this.onChange(change, job);
+      }
+      this.afterChanges();
+      batch.written?.resolve();
+      this.#compactIfWorthwhile();
+    } while (this.#batches.length > 0);
+    this.#writing = undefined;
+  }
+
+  /** Refuses the later requests too, since they may build on the refused ones. */
+  #refuse(failed: Batch, cause: unknown): void {
+    const message = `Could not write to the state folder (${messageOf(cause)}). Make room or mend the disk, then try again.`;
+    this.writeError = new TroupeError("STATE_WRITE_FAILED", message, { cause });
+    const batches = [failed, ...this.#batches];
+    for (const { written } of batches) written?.reject(this.writeError);
+    this.#batches = batches
+      .map(({ changes }) => ({ changes: changes.filter((change) => !isRefusable(change)) }))
+      .filter(({ changes }) => changes.length > 0);
+    if (this.#batches.length > 0) this.#retryTimer = setTimeout(() => this.#startWriting(), RETRY_WRITE_MS).unref();
+  }
+
+  /** Compacts once deleted jobs outnumber the rest, so that the cost for each job stays constant. */
+  #compactIfWorthwhile(): void {
+    const { table } = this;
+    const deleted = table.deletedSeqs;
+    if (this.#compacting || deleted.size < Math.max(this.#compactAfterDeletions, table.size)) return;
+    table.deletedSeqs = new Set();
+    this.#compactAfterDeletions = DELETIONS_WORTH_COMPACTING;
+    this.#compacting = this.#journal
+      ?.compact(deleted, table.lastSeq)
+      .catch(() => {
+        // The old journal is still whole. Try again when there is twice as much to gain.
+        for (const seq of deleted) table.deletedSeqs.add(seq);
+        this.#compactAfterDeletions = 2 * deleted.size;
+      })
+      .finally(() => {
+        this.#compacting = undefined;
+      });
+  }
+}
