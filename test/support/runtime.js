@@ -1,0 +1,46 @@
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createRuntime } from "troupe";
+import { expect, onTestFinished } from "vitest";
+
+export const LAUNCHERS = ["auto", "portable"];
+
+/** A folder that is removed when the test ends. */
+export function tempDir() {
+  const path = realpathSync(mkdtempSync(join(tmpdir(), "troupe-test-")));
+  onTestFinished(() => rmSync(path, { recursive: true, force: true, maxRetries: 5 }));
+  return path;
+}
+
+/** A runtime with 4 CPUs, whose jobs are stopped when the test ends. */
+export async function openRuntime(options = {}) {
+  const runtime = await createRuntime({ resources: { cpus: 4 }, ...options });
+  onTestFinished(() => runtime.close({ jobs: "stop" }));
+  return runtime;
+}
+
+export async function untilStatus(job, status) {
+  await expect.poll(async () => (await job.info()).status).toBe(status);
+}
+
+/** Resolves to the log once it holds the text. */
+export async function untilLogged(job, text) {
+  let log = "";
+  for await (const chunk of job.tailLogs()) {
+    log += chunk;
+    if (log.includes(text)) return log;
+  }
+  throw new Error(`The job ended without printing ${JSON.stringify(text)}: ${(await job.info()).message}`);
+}
+
+/** Submits a job and resolves once it is RUNNING and has printed "ready". */
+export async function startJob(runtime, submission) {
+  const job = await runtime.submit(typeof submission === "string" ? { entrypoint: submission } : submission);
+  await untilLogged(job, "ready");
+  await untilStatus(job, "RUNNING");
+  return job;
+}
+
+/** A shell line that waits until a file exists, for holding a job at a known point. */
+export const untilFile = (path) => `while [ ! -e '${path}' ]; do sleep 0.02; done`;
