@@ -1,15 +1,32 @@
 import { TroupeError } from "../../actors/errors.js";
-import type { Monitor, ThreadHealth } from "../../actors/monitor.js";
+import type { Monitor } from "../../actors/monitor.js";
 import type { RegisteredActor, Registry } from "../../actors/registry.js";
+import type { Health } from "../../machines/health.js";
 
 const DEFAULT_NAMESPACE = "default";
 
-export interface ActorInfo extends ThreadHealth {
-  kind: RegisteredActor["kind"];
+export interface ActorInfo {
+  /** "class" and "machine" are the actors that users spawn. */
+  kind: "supervisor" | "monitor" | "class" | "machine";
   namespace: string;
   name: string;
+  /** 0 is the thread that opened the runtime. */
   threadId: number;
+  health: Health | "restarting";
+  /** When its thread last answered the monitor, in epoch milliseconds. */
+  lastPingAt: number | null;
+  restarts: number;
 }
+
+const MONITOR: ActorInfo = {
+  kind: "monitor",
+  namespace: "system",
+  name: "monitor",
+  threadId: 0,
+  health: "healthy",
+  lastPingAt: null,
+  restarts: 0,
+};
 
 /** A job's supervisor, found in the namespace "supervisors" under the job's id. */
 export type SupervisorHandle = Readonly<Pick<ActorInfo, "kind" | "namespace" | "name" | "threadId">>;
@@ -34,9 +51,10 @@ export class Actors {
   }
 
   async list({ namespace }: { namespace?: string } = {}): Promise<ActorInfo[]> {
-    return this.#registry
+    const actors = this.#registry
       .list(namespace)
-      .map((actor) => ({ ...identify(actor), ...this.#monitor.healthOf(actor.threadId) }));
+      .map((actor) => ({ ...identify(actor), ...this.#monitor.healthOf(actor.threadId), restarts: 0 }));
+    return namespace === undefined || namespace === MONITOR.namespace ? [{ ...MONITOR }, ...actors] : actors;
   }
 
   /** Ends the actor at once. Killing a supervisor kills its job's processes and fails the attempt. */
