@@ -1,6 +1,6 @@
 import type { ErrorType, ExitReason } from "../../machines/failures.js";
 import type { JobSpec, RuntimeEnv, Usage } from "../../machines/job-spec.js";
-import type { AttemptRecord, Ending, JobRecord } from "../store/records.js";
+import type { AttemptRecord, Detour, Ending, JobRecord } from "../store/records.js";
 
 /** How an attempt or a job ended. All null until it has. */
 interface Result {
@@ -17,6 +17,10 @@ export interface AttemptInfo extends Result {
   /** Counts from 1. */
   number: number;
   admittedAt: number;
+  /** Whether it was handed to its executor before a slot was free. */
+  ahead: boolean;
+  /** The waits, stops, deadlines and aborts that its supervisor acted on, in order. */
+  detours: Detour[];
   startedAt: number | null;
   /** Its failure's message. */
   message: string | null;
@@ -73,10 +77,13 @@ export function toJobInfo(job: JobRecord, waitingFor?: string): JobInfo {
   return addPublicSpec(info, job.spec) as JobInfo;
 }
 
-function toAttemptInfo(job: JobRecord, { admittedAt, startedAt, ending }: AttemptRecord, index: number): AttemptInfo {
+function toAttemptInfo(job: JobRecord, attempt: AttemptRecord, index: number): AttemptInfo {
+  const { admittedAt, ahead, detours, startedAt, ending } = attempt;
   return {
     number: index + 1,
     admittedAt,
+    ahead,
+    detours: detours?.map((detour) => ({ ...detour })) ?? [],
     startedAt,
     endedAt: ending?.at ?? null,
     message: ending?.failure?.message ?? null,

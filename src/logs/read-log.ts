@@ -82,6 +82,13 @@ export async function* readLog(
   }
 }
 
+export async function sizeOfLog(path: string, { start, end = Number.POSITIVE_INFINITY }: LogRange): Promise<number> {
+  const file = await openLog(path, false);
+  if (!file) return 0;
+  const { size } = await file.stat().finally(() => file.close());
+  return Math.max(0, Math.min(size, end) - start);
+}
+
 /** A job that has printed nothing may have no file. A follower creates it, to have something to watch. */
 async function openLog(path: string, create: boolean): Promise<FileHandle | undefined> {
   try {

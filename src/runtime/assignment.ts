@@ -7,7 +7,7 @@ import { type Failure, failures } from "../../machines/failures.js";
 import type { JobStatus } from "../../machines/statuses.js";
 import type { Turn } from "../scheduler/in-order.js";
 import type { Grant } from "../scheduler/lane.js";
-import type { Change, Ending } from "../store/records.js";
+import type { Change, Detour, Ending } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { ActiveJob } from "./active-job.js";
 import { failureOf, planRetry } from "./attempt.js";
@@ -36,6 +36,7 @@ export class Assignment implements Reporter, Subordinate {
   #custody: "held" | "executor" | "over" | "detached" = "held";
   #locks = 2;
   #hasPassedOnStop = false;
+  #hasHeardOfStart = false;
   #startedAt: number | undefined = undefined;
   #outcome: Outcome | undefined = undefined;
   #launchTurn: Turn | undefined;
@@ -92,8 +93,10 @@ export class Assignment implements Reporter, Subordinate {
 
   waiting(reason: string): void {
     if (this.#custody !== "executor" || this.#startedAt !== undefined) return;
-    if (this.waitingReason === undefined)
+    if (this.waitingReason === undefined) {
       this.supervisor.send({ type: "wait", deadline: queueDeadlineOf(this.grant.job.record) });
+      this.#recordDetour("wait");
+    }
     this.waitingReason = reason;
   }
 
@@ -138,11 +141,16 @@ export class Assignment implements Reporter, Subordinate {
         this.#unlock();
         break;
       case "recordStart":
+        this.#hasHeardOfStart = true;
         this.#recordStart();
         break;
       case "signal":
+        this.#recordDetour(failure ? "expire" : "stop");
+        this.#stop(false);
+        break;
       case "kill":
-        this.#stop(order === "kill");
+        this.#recordDetour("abort");
+        this.#stop(true);
         break;
       case "requeue":
         this.#conclude(["withdraw", this.grant.job.record.seq]);
@@ -197,6 +205,11 @@ export class Assignment implements Reporter, Subordinate {
     this.#record(this.#startTurn, change);
     this.#unrecordedStart = undefined;
     this.#startTurn = undefined;
+  }
+
+  #recordDetour(event: Detour["event"]): void {
+    const detour = { event, at: Date.now(), afterStart: this.#hasHeardOfStart };
+    this.#store.record(["detour", this.grant.job.record.seq, detour]);
   }
 
   #conclude(change: Change): void {

@@ -133,9 +133,10 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     const { name } = job.place as Place;
     const token = this.#newToken();
     this.#waitingRoom.leave(job);
-    this.#parts.store.record(
-      name || gpus ? ["admit", seq, Date.now(), token, name, gpus] : ["admit", seq, Date.now(), token],
-    );
+    const { store } = this.#parts;
+    if (grant.isAhead) store.record(["admit", seq, Date.now(), token, name, gpus, 1]);
+    else if (name || gpus) store.record(["admit", seq, Date.now(), token, name, gpus]);
+    else store.record(["admit", seq, Date.now(), token]);
     this.#assign(grant, token, attempts.length);
   }
 
@@ -182,6 +183,8 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
         break;
       case "start":
         this.#parts.announce("job.started", record);
+        break;
+      case "detour":
         break;
       case "stop":
         this.#stop(job);

@@ -7,7 +7,7 @@ import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.
 import { type ParsedSubmission, parseId } from "../jobs/submission.js";
 import { duration, fields, parseInput } from "../jobs/validation.js";
 import { joinText, logRangeOf } from "../logs/job-log.js";
-import { decodeText, type Growth, readLog } from "../logs/read-log.js";
+import { decodeText, type Growth, readLog, sizeOfLog } from "../logs/read-log.js";
 import type { JobRecord } from "../store/records.js";
 import { logPathOf } from "../store/state-folder.js";
 import { closedError, type Dispatcher } from "./dispatcher.js";
@@ -87,6 +87,11 @@ export class JobHandle implements Job {
     };
     const path = logPathOf(dispatcher.stateDir, this.#record);
     yield* readLog(path, range, { growth: options.follow ? growth : undefined, signal: options.signal });
+  }
+
+  /** How many bytes `streamLogs` would give now. */
+  logSize(options: Pick<LogOptions, "attempt"> = {}): Promise<number> {
+    return sizeOfLog(logPathOf(this.#services.dispatcher.stateDir, this.#record), logRangeOf(this.#record, options));
   }
 
   /** Throws for an unfinished job of a closed runtime, since its record no longer tells the truth. */

@@ -53,13 +53,27 @@ export class JobTable {
     switch (change[0]) {
       case "admit": {
         if (attempt) return undefined;
-        const [, , admittedAt, token, executor = null, gpus = null] = change;
-        job.attempts = job.attempts.concat({ token, admittedAt, executor, gpus, startedAt: null, ending: null });
+        const [, , admittedAt, token, executor = null, gpus = null, ahead] = change;
+        job.attempts = job.attempts.concat({
+          token,
+          admittedAt,
+          executor,
+          gpus,
+          ahead: ahead === 1,
+          detours: null,
+          startedAt: null,
+          ending: null,
+        });
         return job;
       }
       case "start":
         if (!attempt || attempt.startedAt !== null || !this.#move(job, "RUNNING")) return undefined;
         attempt.startedAt = change[2];
+        return job;
+      case "detour":
+        // A stand-in or a later runtime replays the attempt's events.
+        if (!attempt || attempt.detours?.some(({ event }) => event === change[2].event)) return undefined;
+        attempt.detours = [...(attempt.detours ?? []), change[2]];
         return job;
       case "withdraw":
         if (attempt?.startedAt !== null) return undefined;

@@ -13,12 +13,24 @@ export interface Ending {
   retry?: { at: number; logEnd: number };
 }
 
+/** An event that took an attempt off the plain way from admission to start to end. */
+export interface Detour {
+  event: "wait" | "stop" | "expire" | "abort";
+  at: number;
+  /** Whether its supervisor had heard of the start by then, which the times alone cannot tell. */
+  afterStart: boolean;
+}
+
 export interface AttemptRecord {
   readonly token: string;
   readonly admittedAt: number;
   /** Null for this machine. */
   readonly executor: string | null;
   readonly gpus: number[] | null;
+  /** Whether it was handed to its executor before a slot was free. */
+  readonly ahead: boolean;
+  /** Each event at most once, in the order in which its supervisor took them. */
+  detours: readonly Detour[] | null;
   startedAt: number | null;
   ending: Ending | null;
 }
@@ -41,7 +53,8 @@ export interface JobRecord {
 export type Change =
   | [kind: "submit", seq: number, id: string, at: number, spec: JobSpec, afterSeqs?: number[]]
   /** The intent to start. No attempt starts before this is on disk. */
-  | [kind: "admit", seq: number, at: number, token: string, executor?: string | null, gpus?: number[] | null]
+  | [kind: "admit", seq: number, at: number, token: string, executor?: string | null, gpus?: number[] | null, ahead?: 1]
+  | [kind: "detour", seq: number, detour: Detour]
   | [kind: "start", seq: number, at: number]
   /** The open attempt never started, and does not count. */
   | [kind: "withdraw", seq: number]
