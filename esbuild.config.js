@@ -10,6 +10,8 @@ rmSync("dist", { recursive: true, force: true });
 await build({
   entryPoints: {
     index: "src/index.ts",
+    server: "src/server/index.ts",
+    client: "src/client/index.ts",
     machines: "machines/index.ts",
     ...Object.fromEntries(entries),
   },

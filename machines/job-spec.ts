@@ -52,6 +52,14 @@ export interface JobOptions {
   executor?: string;
 }
 
+/** How a job came to a server. It is stored with the job, and stays out of `JobInfo`. */
+export interface Origin {
+  /** The Idempotency-Key of the request that submitted it. */
+  requestKey?: string;
+  /** Set if it came through Ray's API, whose records return the `runtime_env` as it was sent. */
+  ray?: { runtimeEnv: Record<string, unknown> | null };
+}
+
 export interface CommandSpec extends JobOptions {
   /** A shell line, or a program and its arguments to run with no shell. */
   entrypoint: string | string[];
@@ -59,7 +67,7 @@ export interface CommandSpec extends JobOptions {
 }
 
 /** A job as it is stored and as executors see it: validated, with its paths made absolute. */
-export type JobSpec = CommandSpec;
+export type JobSpec = CommandSpec & { origin?: Origin };
 
 export interface Usage {
   cpuTimeMs: number;

@@ -27,7 +27,7 @@ export interface AttemptInfo extends Result {
 }
 
 /** What was submitted, less the values that may be secret. */
-export type PublicSpec = Omit<JobSpec, "runtimeEnv"> & {
+export type PublicSpec = Omit<JobSpec, "runtimeEnv" | "origin"> & {
   runtimeEnv?: Omit<RuntimeEnv, "envVars"> & { envVarNames?: string[] };
 };
 
@@ -105,6 +105,7 @@ function exitReasonOf(job: JobRecord, ending: Ending | null): ExitReason | null 
 function addPublicSpec(info: object, spec: JobSpec): object {
   const target = info as Record<string, unknown>;
   for (const key in spec) {
+    if (key === "origin") continue;
     const value = key === "runtimeEnv" ? publicRuntimeEnv(spec.runtimeEnv) : spec[key as keyof JobSpec];
     if (value !== undefined) target[key] = typeof value === "object" ? JSON.parse(JSON.stringify(value)) : value;
   }

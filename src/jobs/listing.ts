@@ -30,7 +30,7 @@ const STATUS_RULE = `must be one of ${JOB_STATUSES.join(", ")}, or an array of t
 const CURSOR_RULE = "must be the nextCursor of an earlier page";
 const status = v.picklist(JOB_STATUSES, STATUS_RULE);
 
-const listSchema = fields({
+export const listSchema = fields({
   status: v.optional(v.union([status, v.array(status)], STATUS_RULE)),
   search: v.optional(v.string("must be a string")),
   metadata: v.optional(

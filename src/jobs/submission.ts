@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
-import { customAlphabet } from "nanoid";
 import * as v from "valibot";
-import { type JobOptions, type JobSpec, STOP_SIGNALS } from "../../machines/job-spec.js";
+import { type JobOptions, type JobSpec, type Origin, STOP_SIGNALS } from "../../machines/job-spec.js";
 import { LABEL_KEY, LABEL_SELECTOR } from "../scheduler/labels.js";
+import { newId } from "./ids.js";
 import { resourcesSchema } from "./resources-schema.js";
 import { argumentProblem, dictionary, duration, fields, parseInput, path, wholeNumber } from "./validation.js";
 
@@ -19,8 +19,8 @@ export interface CommandSubmission extends JobOptions {
 
 export type Submission = CommandSubmission;
 
-// No look-alikes, and no dash, which would read as a flag.
-const newId = customAlphabet("123456789abcdefghijkmnpqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ", 12);
+/** The key under which the server adds a job's origin to its submission. No JSON can hold it. */
+export const ORIGIN = Symbol("origin");
 
 const id = v.pipe(
   v.string("must be a string"),
@@ -87,7 +87,7 @@ const jobOptions = {
   executor: v.optional(v.string("must be the name of an executor")),
 };
 
-const commandSchema = fields({ entrypoint, ...jobOptions });
+export const commandSchema = fields({ entrypoint, ...jobOptions });
 
 export interface ParsedSubmission {
   id: string;
@@ -98,7 +98,8 @@ export interface ParsedSubmission {
 export function parseSubmission(input: unknown): ParsedSubmission {
   const { id = newId(), ...spec } = parseInput(commandSchema, input, "The job");
   spec.cwd = spec.cwd === undefined ? process.cwd() : resolve(spec.cwd);
-  return { id, spec: spec as JobSpec };
+  const origin = (input as { [ORIGIN]?: Origin })[ORIGIN];
+  return { id, spec: (origin ? { ...spec, origin } : spec) as JobSpec };
 }
 
 export function parseId(input: unknown): string {

@@ -2,6 +2,7 @@ import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { TroupeError } from "../../actors/errors.js";
 import type { Attempt, Executor, ExecutorContext, LookAhead, Reporter } from "../../actors/executor.js";
+import { hostEnvironment } from "../process/host-environment.js";
 import { withTimeout } from "../runtime/with-timeout.js";
 import { KeeperClient, type KeeperProgram, reportUnknown } from "./keeper-client.js";
 import { randomName } from "./tokens.js";
@@ -145,7 +146,7 @@ export class KeeperExecutor<Order> implements Executor {
     queueMicrotask(() => {
       this.#isEnvFresh = false;
     });
-    const env = JSON.stringify(process.env);
+    const env = JSON.stringify(hostEnvironment());
     if (env !== this.#sentEnv) keeper.post(["env", JSON.parse(env)]);
     this.#sentEnv = env;
   }

@@ -1,4 +1,5 @@
 import { KeeperExecutor } from "../keeper/keeper-executor.js";
+import { hostEnvironment } from "../process/host-environment.js";
 import { entryPath } from "../runtime/entries.js";
 import type { StateFolder } from "../store/state-folder.js";
 import { type CommandOrder, commandOrderFor } from "./command-order.js";
@@ -9,7 +10,7 @@ export type LauncherPath = "auto" | "portable";
 /** Runs commands on this machine, through the launcher process. */
 export function createCommandExecutor(folder: StateFolder, path: LauncherPath): KeeperExecutor<CommandOrder> {
   // Jobs get the host's environment in full. The launcher itself must not load the host's preloads or certificates.
-  const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("NODE_")));
+  const env = Object.fromEntries(Object.entries(hostEnvironment()).filter(([name]) => !name.startsWith("NODE_")));
   return new KeeperExecutor({
     program: {
       role: "launcher",

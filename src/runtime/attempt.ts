@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import type { Attempt, LaneSlots, Outcome } from "../../actors/executor.js";
 import { type Failure, failures } from "../../machines/failures.js";
 import { DEFAULT_RETRY_DELAY_MS } from "../../machines/job-spec.js";
+import { rayVariablesOf } from "../ray/variables.js";
 import { type Ending, type JobRecord, logStartOf } from "../store/records.js";
 import { logPathOf } from "../store/state-folder.js";
 
@@ -17,7 +18,8 @@ export interface AttemptPlan {
 
 /** An attempt as its executor sees it. */
 export function describeAttempt(stateDir: string, job: JobRecord, { token, index, gpus, lane }: AttemptPlan): Attempt {
-  const env: Record<string, string> = { ...job.spec.runtimeEnv?.envVars, TROUPE_JOB_ID: job.id };
+  const own = job.spec.origin?.ray ? rayVariablesOf(job.id, job.spec) : job.spec.runtimeEnv?.envVars;
+  const env: Record<string, string> = { ...own, TROUPE_JOB_ID: job.id };
   if (gpus) env.CUDA_VISIBLE_DEVICES = gpus.join(",");
   return {
     token,

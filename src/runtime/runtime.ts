@@ -10,6 +10,7 @@ import { fields, invalidInput, parseInput } from "../jobs/validation.js";
 import type { ResourceUse } from "../scheduler/resource-pool.js";
 import type { JobRecord } from "../store/records.js";
 import { Actors } from "./actors.js";
+import { BACKSTAGE, type Backstage } from "./backstage.js";
 import { closedError, type JobEventName } from "./dispatcher.js";
 import { type CloseMode, Engine } from "./engine.js";
 import { type HandleServices, JobHandle } from "./job-handle.js";
@@ -143,6 +144,11 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  /** @internal */
+  get [BACKSTAGE](): Backstage {
+    return this.#engine;
   }
 
   #open(): Engine {

@@ -1,0 +1,1 @@
+export { defaultStateDir, findServer, type LocalServer } from "./local-server.js";
