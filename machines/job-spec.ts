@@ -15,9 +15,42 @@ export interface Resources {
   custom?: Record<string, number>;
 }
 
+export interface PipSettings {
+  /** The lines of a requirements file. */
+  packages: string[];
+  /** Fail if `pip check` finds a conflict. Default: false. */
+  pipCheck?: boolean;
+  /** A specifier such as "==24.0", for the pip that installs the packages. */
+  pipVersion?: string;
+  /** Further arguments for `pip install`. */
+  pipInstallOptions?: string[];
+}
+
+export interface RuntimeEnvConfig {
+  /** Limit on setting up, or -1 for none. Default: 600. */
+  setupTimeoutSeconds?: number;
+  /** Accepted for Ray's clients. Set-up always comes just before the start. */
+  eagerInstall?: boolean;
+  /** Accepted for Ray's clients. Set-up always writes to the job's log. */
+  logFiles?: string[];
+}
+
+/** What a job needs around it. Relative paths count from the job's `cwd`. */
 export interface RuntimeEnv {
   /** Added to the host's environment. */
   envVars?: Record<string, string>;
+  /** A folder or a zip. The job runs in a private copy of it. */
+  workingDir?: string;
+  /** What to leave out of copies, written as in `.gitignore`. */
+  excludes?: string[];
+  /** Folders, zips and wheels that Python can then import. */
+  pyModules?: string[];
+  /** Packages, as `npm install` takes them. */
+  npm?: string[];
+  pip?: string[] | PipSettings;
+  config?: RuntimeEnvConfig;
+  /** Ray's clients send this. It has no effect. */
+  _ray_commit?: string;
 }
 
 /** What every kind of job may set. */

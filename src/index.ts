@@ -1,8 +1,18 @@
 export { type ErrorCode, TroupeError } from "../actors/errors.js";
 export type { Attempt, Executor, ExecutorContext, Outcome, Reporter } from "../actors/executor.js";
 export type { ErrorType, ExitReason, Failure } from "../machines/failures.js";
-export type { JobOptions, JobSpec, Resources, RuntimeEnv, StopSignal, Usage } from "../machines/job-spec.js";
+export type {
+  JobOptions,
+  JobSpec,
+  PipSettings,
+  Resources,
+  RuntimeEnv,
+  RuntimeEnvConfig,
+  StopSignal,
+  Usage,
+} from "../machines/job-spec.js";
 export type { FinalStatus, JobStatus } from "../machines/statuses.js";
+export type { EventLogOptions, PruneOptions, Retention } from "./housekeeping/options.js";
 export { type Job, JobError, type LogOptions, type WaitOptions } from "./jobs/job.js";
 export type { AttemptInfo, FinishedJobInfo, JobInfo } from "./jobs/job-info.js";
 export type { JobPage, ListOptions } from "./jobs/listing.js";

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import * as v from "valibot";
 import { type JobOptions, type JobSpec, type Origin, STOP_SIGNALS } from "../../machines/job-spec.js";
+import { resolvePaths, runtimeEnvSchema } from "../environment/schema.js";
 import { LABEL_KEY, LABEL_SELECTOR } from "../scheduler/labels.js";
 import { newId } from "./ids.js";
 import { resourcesSchema } from "./resources-schema.js";
@@ -46,11 +47,6 @@ const entrypoint = v.pipe(
   v.transform((words) => (typeof words === "string" ? words : [...words])),
 );
 
-const envVars = dictionary<string>((name, value) => {
-  if (!/^[^=\0]+$/.test(name)) return "is not a variable's name, which must not be empty or contain = or NUL";
-  return argumentProblem(typeof value === "string" ? `${name}=${value}` : value);
-});
-
 const metadata = v.pipe(
   dictionary<string>((_key, value) => (typeof value === "string" ? undefined : "must be a string")),
   v.check(
@@ -72,7 +68,7 @@ const jobOptions = {
   id: v.optional(id),
   cwd: v.optional(path),
   metadata: v.optional(metadata),
-  runtimeEnv: v.optional(fields({ envVars: v.optional(envVars) })),
+  runtimeEnv: v.optional(runtimeEnvSchema),
   stopSignal: v.optional(v.picklist(STOP_SIGNALS, `must be one of ${STOP_SIGNALS.join(", ")}`)),
   stopGraceMs: v.optional(duration(0)),
   resources: v.optional(resourcesSchema),
@@ -98,6 +94,7 @@ export interface ParsedSubmission {
 export function parseSubmission(input: unknown): ParsedSubmission {
   const { id = newId(), ...spec } = parseInput(commandSchema, input, "The job");
   spec.cwd = spec.cwd === undefined ? process.cwd() : resolve(spec.cwd);
+  if (spec.runtimeEnv) resolvePaths(spec.runtimeEnv, spec.cwd);
   const origin = (input as { [ORIGIN]?: Origin })[ORIGIN];
   return { id, spec: (origin ? { ...spec, origin } : spec) as JobSpec };
 }

@@ -17,9 +17,10 @@ export function parseInput<Schema extends v.GenericSchema>(
   throw invalidInput(issue.path?.map(({ key }) => String(key)).join(".") ?? name, issue.message);
 }
 
-/** An object that refuses keys it does not know, and names the ones it does. */
-export function fields<Entries extends v.ObjectEntries>(entries: Entries) {
-  return v.strictObject(entries, ({ expected }) => {
+/** An object that refuses keys it does not know, and names the ones it does. `refusals` words it for some keys. */
+export function fields<Entries extends v.ObjectEntries>(entries: Entries, refusals: Record<string, string> = {}) {
+  return v.strictObject(entries, ({ expected, input }) => {
+    if (expected === "never" && Object.hasOwn(refusals, String(input))) return refusals[String(input)] as string;
     if (expected === "never") return `is not a known field. The known ones are ${Object.keys(entries).join(", ")}`;
     return expected === "Object" ? "must be an object" : "is required";
   });

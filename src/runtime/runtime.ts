@@ -2,6 +2,8 @@ import { EventEmitter } from "node:events";
 import * as v from "valibot";
 import { TroupeError } from "../../actors/errors.js";
 import type { JobStatus } from "../../machines/statuses.js";
+import type { PruneOptions } from "../housekeeping/options.js";
+import { jobsToPrune } from "../housekeeping/prune.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import { type JobPage, type ListOptions, listJobs } from "../jobs/listing.js";
@@ -111,6 +113,14 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     const record = store.table.withId(id);
     if (!record) throw new TroupeError("JOB_NOT_FOUND", `Job ${JSON.stringify(id)} does not exist.`);
     await intake.delete(record);
+  }
+
+  /** Deletes finished jobs and their files: those past a limit, or with no limit all. Resolves to how many. */
+  async prune(options: PruneOptions = {}): Promise<number> {
+    const { store, intake } = this.#open();
+    const jobs = jobsToPrune(store.table, options);
+    await Promise.all(jobs.map((job) => intake.delete(job)));
+    return jobs.length;
   }
 
   /** Once this resolves, no further job is admitted until `resume`. Those already admitted go on. */
