@@ -1,0 +1,79 @@
+import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf, TroupeError } from "../../actors/errors.js";
+import type { StoredValue } from "../../machines/job-spec.js";
+import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../store/durable-files.js";
+import { type JobRecord, openAttemptOf } from "../store/records.js";
+import type { StateFolder } from "../store/state-folder.js";
+import { decodeValue } from "./values.js";
+
+const WRITES_AT_ONCE = 8;
+
+/** A value too large for the journal, on its way to its file. */
+export interface LargeValue {
+  file: string;
+  bytes: Buffer;
+}
+
+export const fileOf = (value: StoredValue | undefined): string | undefined =>
+  typeof value === "object" && "file" in value ? value.file : undefined;
+
+const filesOf = ({ spec, ending }: JobRecord): string[] =>
+  spec.module === undefined ? [] : [spec.args, ending?.result].flatMap((value) => fileOf(value) ?? []);
+
+/** The files of large arguments and results. Each belongs to one job. An attempt's own are named after its token. */
+export class ValueFiles {
+  readonly directory: string;
+  readonly #folder: StateFolder;
+
+  constructor(folder: StateFolder) {
+    this.#folder = folder;
+    this.directory = join(folder.path, "values");
+  }
+
+  async save(values: readonly LargeValue[]): Promise<void> {
+    const flush = !this.#folder.isTemporary;
+    const left = [...values];
+    const saveSome = async (): Promise<void> => {
+      for (let value = left.pop(); value; value = left.pop()) {
+        await writeFile(join(this.directory, value.file), value.bytes, { mode: PRIVATE_FILE, flush });
+      }
+    };
+    const results = await Promise.allSettled(Array.from({ length: WRITES_AT_ONCE }, saveSome));
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+    if (flush) await syncDirectory(this.directory);
+  }
+
+  async read(file: string): Promise<Buffer> {
+    try {
+      return await readFile(join(this.directory, file));
+    } catch (cause) {
+      if (codeOf(cause) !== "ENOENT") throw cause;
+      const message = "The job's large values are gone: it was deleted, or its runtime had no stateDir and is closed.";
+      throw new TroupeError("JOB_NOT_FOUND", message, { cause });
+    }
+  }
+
+  async load(value: StoredValue): Promise<unknown> {
+    return decodeValue(typeof value === "object" && "file" in value ? await this.read(value.file) : value);
+  }
+
+  async remove(files: readonly string[]): Promise<void> {
+    await Promise.all(files.map((file) => rm(join(this.directory, file), { force: true })));
+  }
+
+  removeOf(job: JobRecord): Promise<void> {
+    return this.remove(filesOf(job));
+  }
+
+  /** Makes the folder, and removes what a crash left in it that no job has. */
+  async open(jobs: Iterable<JobRecord>): Promise<void> {
+    await mkdir(this.directory, { recursive: true, mode: PRIVATE_DIRECTORY });
+    const present = await readdir(this.directory);
+    if (present.length === 0) return;
+    const needed = new Set([...jobs].flatMap((job) => [...filesOf(job), openAttemptOf(job)?.token]));
+    // The folder may have been the user's before it was ours.
+    const isOurs = (name: string): boolean => /^[0-9a-z]{20,}\.(args|result|outcome|progress)$/.test(name);
+    await this.remove(present.filter((name) => isOurs(name) && !needed.has(name) && !needed.has(name.split(".")[0])));
+  }
+}
