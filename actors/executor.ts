@@ -1,5 +1,5 @@
 import type { Failure } from "../machines/failures.js";
-import type { JobSpec, Usage } from "../machines/job-spec.js";
+import type { JobSpec, StoredValue, Usage } from "../machines/job-spec.js";
 
 /** Slots that jobs of one size pass on to each other. At most `width` attempts of a lane may run at once. */
 export interface LaneSlots {
@@ -35,6 +35,10 @@ export interface Outcome {
   /** A cause that the exit code does not tell. */
   failure?: Failure;
   usage?: Usage;
+  /** What a function returned, unless that was undefined. */
+  result?: StoredValue;
+  /** What a function threw, described in JSON. */
+  thrown?: string;
 }
 
 /** How an executor tells an attempt's supervisor what happened. Repeats, and anything after the end, are ignored. */
@@ -43,6 +47,8 @@ export interface Reporter {
   waiting(reason: string): void;
   /** The entrypoint really started. */
   started(at?: number): void;
+  /** How far the running attempt says it has come, as JSON text. */
+  progressed(json: string): void;
   /** The attempt is over and nothing of it is left running. */
   ended(outcome: Outcome): void;
   /** The attempt did not start and never will. The job goes back to the queue, unless it was being stopped. */

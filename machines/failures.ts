@@ -104,6 +104,8 @@ export const failures = {
     "ERROR",
     (id: string, status: string) => `Job did not run, because its dependency ${JSON.stringify(id)} is ${status}.`,
   ),
+  functionFailed: wording("JOB_FUNCTION_ERROR", "FAILED", (how: string) => `Job's function ${how}`),
+  functionOutOfMemory: wording("JOB_MEMORY_LIMIT", "MEMLIMIT", () => "Job's thread ran out of JavaScript heap."),
   interrupted: wording("JOB_INTERRUPTED", "KILLED", (why: string) => `Job was interrupted: ${why}`),
   lost: wording("JOB_LOST", "LOST", (why: string) => `Job was lost: ${why}`),
 };

@@ -97,10 +97,38 @@ export interface CommandSpec extends JobOptions {
   /** A shell line, or a program and its arguments to run with no shell. */
   entrypoint: string | string[];
   cwd: string;
+  module?: undefined;
+}
+
+/** An argument list or a result: as JSON text, as V8's serialization in base64, or the name of a file holding that. */
+export type StoredValue = string | { v8: string } | { file: string };
+
+export type JsonValue = null | boolean | number | string | JsonValue[] | { [key: string]: JsonValue };
+
+export interface FunctionSpec extends JobOptions {
+  /** The absolute path of an ES or CommonJS module. */
+  module: string;
+  /** Default: "default". */
+  exportName: string;
+  args?: StoredValue;
+  /** "process" gives the job a process of its own. Default: "thread", unless the job asks for what a thread lacks. */
+  isolation?: "thread" | "process";
+  /** For debugging: runs the function on the runtime's own thread, where breakpoints work. */
+  inline?: boolean;
+  cwd: string;
+  entrypoint?: undefined;
 }
 
 /** A job as it is stored and as executors see it: validated, with its paths made absolute. */
-export type JobSpec = CommandSpec & { origin?: Origin };
+export type JobSpec = (CommandSpec | FunctionSpec) & { origin?: Origin };
+
+/** What a job runs, as one line: its command, or `module#exportName`. It takes a `JobInfo` too. */
+export function describeWork(
+  job: Pick<CommandSpec, "entrypoint" | "module"> | Pick<FunctionSpec, "module" | "exportName">,
+): string {
+  if (job.module !== undefined) return `${job.module}#${job.exportName}`;
+  return typeof job.entrypoint === "string" ? job.entrypoint : job.entrypoint.join(" ");
+}
 
 export interface Usage {
   cpuTimeMs: number;

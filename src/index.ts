@@ -2,8 +2,11 @@ export { type ErrorCode, TroupeError } from "../actors/errors.js";
 export type { Attempt, Executor, ExecutorContext, Outcome, Reporter } from "../actors/executor.js";
 export type { ErrorType, ExitReason, Failure } from "../machines/failures.js";
 export type {
+  CommandSpec,
+  FunctionSpec,
   JobOptions,
   JobSpec,
+  JsonValue,
   PipSettings,
   Resources,
   RuntimeEnv,
@@ -12,6 +15,7 @@ export type {
   Usage,
 } from "../machines/job-spec.js";
 export type { FinalStatus, JobStatus } from "../machines/statuses.js";
+export type { FunctionSubmission } from "./functions/function-submission.js";
 export type { EventLogOptions, PruneOptions, Retention } from "./housekeeping/options.js";
 export { type Job, JobError, type LogOptions, type WaitOptions } from "./jobs/job.js";
 export type { AttemptInfo, FinishedJobInfo, JobInfo } from "./jobs/job-info.js";

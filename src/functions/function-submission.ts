@@ -11,9 +11,8 @@ import { encodeValue } from "./values.js";
 // biome-ignore lint/suspicious/noExplicitAny: only `any` lets every function's type stand here.
 export type AnyFunction = (...args: any[]) => unknown;
 
-type ArgsOf<Fn extends AnyFunction> = [] extends Parameters<Fn>
-  ? { args?: Readonly<Parameters<Fn>> }
-  : { args: Readonly<Parameters<Fn>> };
+type ArgsOf<Fn extends AnyFunction> =
+  [] extends Parameters<Fn> ? { args?: Readonly<Parameters<Fn>> } : { args: Readonly<Parameters<Fn>> };
 
 /** With the function's type, as in `submit<typeof resize>(...)`, `args` is checked and `result()` is typed. */
 export type FunctionSubmission<Fn extends AnyFunction = AnyFunction> = JobOptions &

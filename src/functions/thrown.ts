@@ -7,8 +7,7 @@ const MOST_PARTS = 20;
 
 /** What a function threw, as JSON. Structured clone alone would drop an error's `code` and its other fields. */
 export type Thrown =
-  | { name: string; message: string; stack: string; fields: [key: string, value: Thrown][] }
-  | { value: InlineValue };
+  { name: string; message: string; stack: string; fields: [key: string, value: Thrown][] } | { value: InlineValue };
 
 export const isError = (value: unknown): value is Error => isNativeError(value) || value instanceof Error;
 

@@ -25,15 +25,31 @@ const filesOf = ({ spec, ending }: JobRecord): string[] =>
 export class ValueFiles {
   readonly directory: string;
   readonly #folder: StateFolder;
+  readonly #staged = new Set<LargeValue>();
 
   constructor(folder: StateFolder) {
     this.#folder = folder;
     this.directory = join(folder.path, "values");
   }
 
-  async save(values: readonly LargeValue[]): Promise<void> {
+  stage(value: LargeValue): void {
+    this.#staged.add(value);
+  }
+
+  /** For values whose submit was refused, whether or not they were saved first. */
+  discard(values: readonly LargeValue[]): Promise<void> {
+    for (const value of values) this.#staged.delete(value);
+    return this.remove(values.map(({ file }) => file));
+  }
+
+  /** Makes what has been staged durable. The store waits for this before it writes the submits that name the files. */
+  saveStaged(): Promise<void> | undefined {
+    return this.#staged.size > 0 ? this.#save([...this.#staged]) : undefined;
+  }
+
+  async #save(left: LargeValue[]): Promise<void> {
+    this.#staged.clear();
     const flush = !this.#folder.isTemporary;
-    const left = [...values];
     const saveSome = async (): Promise<void> => {
       for (let value = left.pop(); value; value = left.pop()) {
         await writeFile(join(this.directory, value.file), value.bytes, { mode: PRIVATE_FILE, flush });
@@ -62,8 +78,9 @@ export class ValueFiles {
     await Promise.all(files.map((file) => rm(join(this.directory, file), { force: true })));
   }
 
-  removeOf(job: JobRecord): Promise<void> {
-    return this.remove(filesOf(job));
+  removeOf(job: JobRecord): Promise<void> | undefined {
+    const files = filesOf(job);
+    return files.length > 0 ? this.remove(files) : undefined;
   }
 
   /** Makes the folder, and removes what a crash left in it that no job has. */

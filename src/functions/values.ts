@@ -30,7 +30,9 @@ export function encodeValue(value: unknown): InlineValue | Buffer {
     throw new Error(`${why}. Use plain data`);
   }
   if (bytes.length > MAX_VALUE_BYTES) {
-    throw new RangeError(`takes ${bytes.length} bytes, and the limit is ${MAX_VALUE_BYTES}. Pass a file's path instead`);
+    throw new RangeError(
+      `takes ${bytes.length} bytes, and the limit is ${MAX_VALUE_BYTES}. Pass a file's path instead`,
+    );
   }
   return bytes.length > MAX_INLINE_BYTES ? bytes : { v8: bytes.toString("base64") };
 }

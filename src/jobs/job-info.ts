@@ -1,5 +1,5 @@
 import type { ErrorType, ExitReason } from "../../machines/failures.js";
-import type { JobSpec, RuntimeEnv, Usage } from "../../machines/job-spec.js";
+import type { CommandSpec, FunctionSpec, JobSpec, JsonValue, RuntimeEnv, Usage } from "../../machines/job-spec.js";
 import type { AttemptRecord, Detour, Ending, JobRecord } from "../store/records.js";
 
 /** How an attempt or a job ended. All null until it has. */
@@ -27,7 +27,7 @@ export interface AttemptInfo extends Result {
 }
 
 /** What was submitted, less the values that may be secret. */
-export type PublicSpec = Omit<JobSpec, "runtimeEnv" | "origin"> & {
+export type PublicSpec = (Omit<CommandSpec, "runtimeEnv"> | Omit<FunctionSpec, "runtimeEnv" | "args">) & {
   runtimeEnv?: Omit<RuntimeEnv, "envVars"> & { envVarNames?: string[] };
 };
 
@@ -39,6 +39,8 @@ interface Progress extends Result {
   /** Of the latest attempt. */
   startedAt: number | null;
   stopRequestedAt: number | null;
+  /** What the latest attempt of a function last reported. */
+  progress: JsonValue;
   /** Includes the current one. */
   attempts: AttemptInfo[];
 }
@@ -72,6 +74,7 @@ export function toJobInfo(job: JobRecord, waitingFor?: string): JobInfo {
     stopRequestedAt: job.stopRequestedAt,
     endedAt: ending?.at ?? null,
     usage: usageOf(ending),
+    progress: progressOf(job),
     attempts: job.attempts.map((attempt, index) => toAttemptInfo(job, attempt, index)),
   };
   return addPublicSpec(info, job.spec) as JobInfo;
@@ -95,6 +98,11 @@ function toAttemptInfo(job: JobRecord, attempt: AttemptRecord, index: number): A
   };
 }
 
+function progressOf({ progress, ending }: JobRecord): JsonValue {
+  const json = ending ? ending.progress : progress;
+  return json === undefined ? null : JSON.parse(json);
+}
+
 const usageOf = (ending: Ending | null): Usage | null => (ending?.usage ? { ...ending.usage } : null);
 
 function exitReasonOf(job: JobRecord, ending: Ending | null): ExitReason | null {
@@ -105,7 +113,7 @@ function exitReasonOf(job: JobRecord, ending: Ending | null): ExitReason | null 
 function addPublicSpec(info: object, spec: JobSpec): object {
   const target = info as Record<string, unknown>;
   for (const key in spec) {
-    if (key === "origin") continue;
+    if (key === "origin" || key === "args") continue;
     const value = key === "runtimeEnv" ? publicRuntimeEnv(spec.runtimeEnv) : spec[key as keyof JobSpec];
     if (value !== undefined) target[key] = typeof value === "object" ? JSON.parse(JSON.stringify(value)) : value;
   }

@@ -19,12 +19,12 @@ export interface LogOptions {
 }
 
 /** A handle on one job. It keeps meaning that job, even after its id is deleted and used again. */
-export interface Job<Result = void> {
+export interface Job<Result = unknown> {
   readonly id: string;
   info(): Promise<JobInfo>;
   /** Resolves for every final status. */
   wait(options?: WaitOptions): Promise<FinishedJobInfo>;
-  /** Waits, and throws a `JobError` unless the job SUCCEEDED. */
+  /** Waits, and gives a function's value. Throws a `JobError` unless the job SUCCEEDED; its `cause` is what a function threw. */
   result(options?: WaitOptions): Promise<Result>;
   /** Stops the job, and resolves once nothing of it is left. A job that ended first keeps its own result. */
   stop(): Promise<FinishedJobInfo>;

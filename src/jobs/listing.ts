@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { describeWork } from "../../machines/job-spec.js";
 import { JOB_STATUSES, type JobStatus } from "../../machines/statuses.js";
 import type { JobTable } from "../store/job-table.js";
 import type { JobRecord } from "../store/records.js";
@@ -10,7 +11,7 @@ const MAX_PAGE_SIZE = 10_000;
 
 export interface ListOptions {
   status?: JobStatus | JobStatus[];
-  /** Text that the id, the entrypoint or a metadata value must contain. */
+  /** Text that the id, the entrypoint, `module#exportName` or a metadata value must contain. */
   search?: string;
   /** Metadata that a job must have, all of it. */
   metadata?: Record<string, string>;
@@ -61,10 +62,11 @@ export function listJobs(table: JobTable, options: ListOptions, infoOf: (job: Jo
   return { jobs: page.map(infoOf), nextCursor: found.length > limit ? String(page.at(-1)?.seq) : null };
 }
 
-function mentions({ id, spec: { entrypoint, metadata } }: JobRecord, text: string): boolean {
+function mentions({ id, spec }: JobRecord, text: string): boolean {
+  const { metadata } = spec;
   return (
     id.includes(text) ||
-    (typeof entrypoint === "string" ? entrypoint : entrypoint.join(" ")).includes(text) ||
+    describeWork(spec).includes(text) ||
     (metadata !== undefined && Object.values(metadata).some((value) => value.includes(text)))
   );
 }

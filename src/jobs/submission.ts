@@ -1,7 +1,15 @@
 import { resolve } from "node:path";
 import * as v from "valibot";
-import { type JobOptions, type JobSpec, type Origin, STOP_SIGNALS } from "../../machines/job-spec.js";
+import {
+  type FunctionSpec,
+  type JobOptions,
+  type JobSpec,
+  type Origin,
+  STOP_SIGNALS,
+} from "../../machines/job-spec.js";
 import { resolvePaths, runtimeEnvSchema } from "../environment/schema.js";
+import { type FunctionSubmission, functionFields, resolveModule, setArgs } from "../functions/function-submission.js";
+import type { LargeValue } from "../functions/value-files.js";
 import { LABEL_KEY, LABEL_SELECTOR } from "../scheduler/labels.js";
 import { newId } from "./ids.js";
 import { resourcesSchema } from "./resources-schema.js";
@@ -16,9 +24,10 @@ export interface CommandSubmission extends JobOptions {
   id?: string;
   /** A shell line, or a program and its arguments to run with no shell. */
   entrypoint: string | readonly string[];
+  module?: undefined;
 }
 
-export type Submission = CommandSubmission;
+export type Submission = CommandSubmission | FunctionSubmission;
 
 /** The key under which the server adds a job's origin to its submission. No JSON can hold it. */
 export const ORIGIN = Symbol("origin");
@@ -84,19 +93,30 @@ const jobOptions = {
 };
 
 export const commandSchema = fields({ entrypoint, ...jobOptions });
+export const functionSchema = fields(
+  { ...functionFields, ...jobOptions },
+  { entrypoint: "cannot be given together with module. A job is a command or a function" },
+);
 
 export interface ParsedSubmission {
   id: string;
   spec: JobSpec;
+  /** Arguments that the spec only names. */
+  largeArgs?: LargeValue;
 }
 
 /** Validates and copies a submission, so that nothing the caller does to it later reaches the job. */
 export function parseSubmission(input: unknown): ParsedSubmission {
-  const { id = newId(), ...spec } = parseInput(commandSchema, input, "The job");
-  spec.cwd = spec.cwd === undefined ? process.cwd() : resolve(spec.cwd);
+  const isFunction = (input as Partial<FunctionSubmission> | undefined)?.module !== undefined;
+  const { id = newId(), ...given } = parseInput(isFunction ? functionSchema : commandSchema, input, "The job");
+  const spec = given as JobSpec;
+  spec.cwd = given.cwd === undefined ? process.cwd() : resolve(given.cwd);
   if (spec.runtimeEnv) resolvePaths(spec.runtimeEnv, spec.cwd);
   const origin = (input as { [ORIGIN]?: Origin })[ORIGIN];
-  return { id, spec: (origin ? { ...spec, origin } : spec) as JobSpec };
+  if (origin) spec.origin = origin;
+  if (!("module" in given)) return { id, spec };
+  given.module = resolveModule(given.module, spec.cwd);
+  return { id, spec, largeArgs: given.args && setArgs(spec as FunctionSpec, given.args) };
 }
 
 export function parseId(input: unknown): string {

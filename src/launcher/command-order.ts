@@ -13,7 +13,7 @@ type Settings = "entrypoint" | "cwd" | "timeoutMs" | "stopSignal" | "stopGraceMs
 export type CommandOrder = Pick<CommandSpec, Settings> & Pick<Attempt, "env" | "logPath">;
 
 export function commandOrderFor({ spec, env, logPath }: Attempt): CommandOrder {
-  const { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes } = spec;
+  const { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes } = spec as CommandSpec;
   return { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes, env, logPath };
 }
 

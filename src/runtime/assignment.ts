@@ -7,7 +7,7 @@ import { type Failure, failures } from "../../machines/failures.js";
 import type { JobStatus } from "../../machines/statuses.js";
 import type { Turn } from "../scheduler/in-order.js";
 import type { Grant } from "../scheduler/lane.js";
-import type { Change, Detour, Ending } from "../store/records.js";
+import type { Change, Detour, Ending, JobRecord } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import type { ActiveJob } from "./active-job.js";
 import { failureOf, planRetry } from "./attempt.js";
@@ -18,6 +18,7 @@ const RETRY_STOP_MS = 1000;
 export interface AssignmentServices {
   store: Store;
   supervisors: SupervisorPool;
+  announce(event: "job.progress", job: JobRecord): void;
 }
 
 /**
@@ -32,6 +33,7 @@ export class Assignment implements Reporter, Subordinate {
   /** The executor's reason for holding the attempt. */
   waitingReason: string | undefined = undefined;
   readonly #store: Store;
+  readonly #services: AssignmentServices;
   /** Who has the attempt: "held" is here, until both its supervisor and the stored intent let it go. */
   #custody: "held" | "executor" | "over" | "detached" = "held";
   #locks = 2;
@@ -46,6 +48,7 @@ export class Assignment implements Reporter, Subordinate {
 
   constructor(services: AssignmentServices, grant: Grant<ActiveJob>, executor: Executor, attempt: Attempt) {
     this.#store = services.store;
+    this.#services = services;
     this.grant = grant;
     this.executor = executor;
     this.attempt = attempt;
@@ -110,6 +113,14 @@ export class Assignment implements Reporter, Subordinate {
     if (timeoutMs === undefined) this.supervisor.send(START);
     else
       this.supervisor.send({ type: "start", deadline: { at: at + timeoutMs, failure: failures.timedOut(timeoutMs) } });
+  }
+
+  progressed(json: string): void {
+    const { record } = this.grant.job;
+    if (this.#custody !== "executor" || record.progress === json) return;
+    record.progress = json;
+    // Otherwise it is announced once the start has been.
+    if (record.status === "RUNNING") this.#services.announce("job.progress", record);
   }
 
   ended(outcome: Outcome): void {
@@ -225,11 +236,15 @@ export class Assignment implements Reporter, Subordinate {
   }
 
   #endAs(status: Exclude<JobStatus, "RUNNING">, failure: Failure | undefined): Change {
-    const { endedAt: at = Date.now(), exitCode, signal, usage } = this.#outcome ?? {};
+    const { endedAt: at = Date.now(), exitCode, signal, usage, result, thrown } = this.#outcome ?? {};
+    const { seq, progress } = this.grant.job.record;
     // How a stopped job happened to exit says nothing about its work.
     const ending: Ending = status === "STOPPED" ? { at, usage } : { at, failure, exitCode, signal, usage };
+    if (status === "SUCCEEDED" && result !== undefined) ending.result = result;
+    if (status === "FAILED" && thrown !== undefined) ending.thrown = thrown;
+    if (progress !== undefined) ending.progress = progress;
     if (status === "PENDING") ending.retry = planRetry(this.attempt, at);
-    return ["end", this.grant.job.record.seq, status, ending];
+    return ["end", seq, status, ending];
   }
 }
 

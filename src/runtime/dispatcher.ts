@@ -15,7 +15,8 @@ import { describeAttempt } from "./attempt.js";
 import type { Place, Placement } from "./placement.js";
 import { WaitingRoom } from "./waiting-room.js";
 
-export type JobEventName = "job.submitted" | "job.started" | "job.retrying" | "job.finished" | "job.deleted";
+export type JobEventName =
+  "job.submitted" | "job.started" | "job.progress" | "job.retrying" | "job.finished" | "job.deleted";
 
 export interface DispatcherParts {
   stateDir: string;
@@ -183,6 +184,7 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
         break;
       case "start":
         this.#parts.announce("job.started", record);
+        if (record.progress !== undefined) this.#parts.announce("job.progress", record);
         break;
       case "detour":
         break;
@@ -219,6 +221,7 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     const { assignment } = job;
     if (!assignment) return;
     job.assignment = undefined;
+    if (job.record.progress !== undefined) job.record.progress = undefined;
     this.#assignments.delete(assignment);
     this.#parts.registry.remove(assignment.supervisor);
     const { startedAt, ending } = job.record.attempts[assignment.attempt.number - 1] ?? {};

@@ -3,6 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { Monitor } from "../../actors/monitor.js";
 import { Registry } from "../../actors/registry.js";
 import { SupervisorPool } from "../../actors/supervisor-pool.js";
+import { ValueFiles } from "../functions/value-files.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { readLastLines } from "../logs/last-lines.js";
 import { detectCapacity } from "../scheduler/capacity.js";
@@ -37,6 +38,7 @@ export class Engine {
   readonly monitor: Monitor;
   readonly dispatcher: Dispatcher;
   readonly intake: Intake;
+  readonly values: ValueFiles;
   readonly #placement: Placement;
   readonly #supervisors: SupervisorPool;
   #audience: Audience | undefined;
@@ -62,6 +64,7 @@ export class Engine {
   private constructor(settings: Settings, folder: StateFolder, store: Store, supervisorEntry: string) {
     this.folder = folder;
     this.store = store;
+    this.values = new ValueFiles(folder);
     this.#placement = new Placement(settings, folder);
     this.monitor = new Monitor(settings.pingTimeoutMs);
     this.#supervisors = new SupervisorPool({
@@ -81,7 +84,7 @@ export class Engine {
       registry: this.registry,
       announce: (event, job) => this.#announce(event, job),
     });
-    this.intake = new Intake(store, this.#placement, folder.path);
+    this.intake = new Intake(store, this.#placement, folder.path, this.values);
   }
 
   announceTo(audience: Audience): void {
@@ -108,6 +111,7 @@ export class Engine {
   }
 
   async #recover(): Promise<void> {
+    await this.values.open(this.store.table.oldestFirst());
     await this.#placement.open();
     await this.dispatcher.adoptStoredJobs();
     await Promise.all(this.#placement.executors.map((executor) => executor.recovered?.()));

@@ -1,6 +1,7 @@
 import { rm } from "node:fs/promises";
 import { TroupeError } from "../../actors/errors.js";
 import { isFinal } from "../../machines/statuses.js";
+import type { LargeValue, ValueFiles } from "../functions/value-files.js";
 import type { ParsedSubmission } from "../jobs/submission.js";
 import { invalidInput } from "../jobs/validation.js";
 import type { Change, JobRecord } from "../store/records.js";
@@ -16,15 +17,18 @@ export class Intake {
   readonly #store: Store;
   readonly #placement: Placement;
   readonly #stateDir: string;
+  readonly #values: ValueFiles;
   /** Sequence numbers by id. */
   readonly #arriving = new Map<string, number>();
   readonly #leaving = new Map<JobRecord, Promise<void>>();
   #lastSeq: number;
 
-  constructor(store: Store, placement: Placement, stateDir: string) {
+  constructor(store: Store, placement: Placement, stateDir: string, values: ValueFiles) {
     this.#store = store;
     this.#placement = placement;
     this.#stateDir = stateDir;
+    this.#values = values;
+    store.beforeWrite = () => values.saveStaged();
     this.#lastSeq = store.table.lastSeq;
   }
 
@@ -51,7 +55,10 @@ export class Intake {
       });
       refuseCycles(submissions);
       this.#lastSeq += submissions.length;
-      await this.#store.request(changes);
+      await this.#storeSubmits(
+        changes,
+        submissions.flatMap(({ largeArgs }) => largeArgs ?? []),
+      );
       return changes.map(([, seq]) => this.#store.table.withSeq(seq) as JobRecord);
     } finally {
       for (let index = 0; index < reserved; index++) this.#arriving.delete((submissions[index] as ParsedSubmission).id);
@@ -71,9 +78,20 @@ export class Intake {
     return deletion;
   }
 
+  #storeSubmits(changes: readonly Change[], largeArgs: readonly LargeValue[]): Promise<void> {
+    const stored = this.#store.request(changes);
+    if (largeArgs.length === 0) return stored;
+    for (const value of largeArgs) this.#values.stage(value);
+    return stored.catch(async (error) => {
+      await this.#values.discard(largeArgs);
+      throw error;
+    });
+  }
+
   async #remove(job: JobRecord): Promise<void> {
     await this.#store.request([["delete", job.seq]]);
     await rm(logPathOf(this.#stateDir, job), { force: true });
+    await this.#values.removeOf(job);
   }
 
   #seqsOf(ids: readonly string[]): number[] {

@@ -2,6 +2,9 @@ import * as v from "valibot";
 import { Alarm } from "../../actors/alarm.js";
 import { TroupeError } from "../../actors/errors.js";
 import { isFinal } from "../../machines/statuses.js";
+import { setLargeArgs } from "../functions/function-submission.js";
+import { reviveThrown } from "../functions/thrown.js";
+import { fileOf, type ValueFiles } from "../functions/value-files.js";
 import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
 import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.js";
 import { type ParsedSubmission, parseId } from "../jobs/submission.js";
@@ -14,6 +17,7 @@ import { closedError, type Dispatcher } from "./dispatcher.js";
 
 export interface HandleServices {
   dispatcher: Dispatcher;
+  values: ValueFiles;
   /** Whether the logs have gone with a temporary state folder. */
   areLogsGone(): boolean;
   submit(submission: ParsedSubmission): Promise<Job>;
@@ -45,9 +49,13 @@ export class JobHandle implements Job {
     return toJobInfo(this.#record) as FinishedJobInfo;
   }
 
-  async result(options?: WaitOptions): Promise<void> {
+  async result(options?: WaitOptions): Promise<unknown> {
     await this.#end(options);
-    if (this.#record.status !== "SUCCEEDED") throw new JobError(toJobInfo(this.#record) as FinishedJobInfo);
+    const { result, thrown } = this.#record.ending ?? {};
+    if (this.#record.status === "SUCCEEDED")
+      return result === undefined ? undefined : this.#services.values.load(result);
+    const cause = thrown === undefined ? undefined : { cause: reviveThrown(JSON.parse(thrown)) };
+    throw new JobError(toJobInfo(this.#record) as FinishedJobInfo, cause);
   }
 
   async stop(): Promise<FinishedJobInfo> {
@@ -66,7 +74,13 @@ export class JobHandle implements Job {
         `Job ${JSON.stringify(this.id)} is ${this.#record.status}. Wait for it, or stop it.`,
       );
     }
-    return this.#services.submit({ id: parseId(id), spec: { ...this.#record.spec, after: undefined } });
+    const spec = { ...this.#record.spec, after: undefined };
+    const submission: ParsedSubmission = { id: parseId(id), spec };
+    if (spec.module !== undefined) {
+      const file = fileOf(spec.args);
+      if (file) submission.largeArgs = setLargeArgs(spec, await this.#services.values.read(file));
+    }
+    return this.#services.submit(submission);
   }
 
   logs(options?: LogOptions): Promise<string> {

@@ -2,12 +2,13 @@ import { EventEmitter } from "node:events";
 import * as v from "valibot";
 import { TroupeError } from "../../actors/errors.js";
 import type { JobStatus } from "../../machines/statuses.js";
+import type { AnyFunction, FunctionSubmission } from "../functions/function-submission.js";
 import type { PruneOptions } from "../housekeeping/options.js";
 import { jobsToPrune } from "../housekeeping/prune.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import { type JobPage, type ListOptions, listJobs } from "../jobs/listing.js";
-import { type ParsedSubmission, parseSubmission, type Submission } from "../jobs/submission.js";
+import { type CommandSubmission, type ParsedSubmission, parseSubmission, type Submission } from "../jobs/submission.js";
 import { fields, invalidInput, parseInput } from "../jobs/validation.js";
 import type { ResourceUse } from "../scheduler/resource-pool.js";
 import type { JobRecord } from "../store/records.js";
@@ -24,6 +25,8 @@ export interface RuntimeEvents {
   "job.submitted": [info: JobInfo];
   /** Once for each attempt that starts. */
   "job.started": [info: JobInfo];
+  /** A running function reported progress. Reports that come close together may be merged into the last. */
+  "job.progress": [info: JobInfo];
   /** An attempt failed and another will follow. */
   "job.retrying": [info: JobInfo];
   /** Once for each job. */
@@ -68,6 +71,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     this.actors = new Actors(engine.registry, engine.monitor);
     this.#handleServices = {
       dispatcher: engine.dispatcher,
+      values: engine.values,
       areLogsGone: () => engine.dispatcher.isClosed && engine.folder.isTemporary,
       submit: async (submission) => (await this.#store([submission]))[0] as Job,
     };
@@ -78,11 +82,20 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   }
 
   /** Resolves once the job is stored. Bad input is refused with a `TroupeError` naming the field. */
+  submit(submission: CommandSubmission): Promise<Job<void>>;
+  submit<Fn extends AnyFunction = AnyFunction>(
+    submission: FunctionSubmission<Fn>,
+  ): Promise<Job<Awaited<ReturnType<Fn>>>>;
+  submit(submission: Submission): Promise<Job>;
   async submit(submission: Submission): Promise<Job> {
     return (await this.#store([parseSubmission(submission)]))[0] as Job;
   }
 
   /** Stores all of the jobs or none. They may name each other in `after`, in any order. */
+  submitMany<Fn extends AnyFunction = AnyFunction>(
+    submissions: readonly FunctionSubmission<Fn>[],
+  ): Promise<Job<Awaited<ReturnType<Fn>>>[]>;
+  submitMany(submissions: readonly Submission[]): Promise<Job[]>;
   async submitMany(submissions: readonly Submission[]): Promise<Job[]> {
     if (!Array.isArray(submissions)) throw invalidInput("The batch", "must be an array of jobs");
     if (submissions.length > MAX_BATCH_SIZE) {

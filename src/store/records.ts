@@ -1,5 +1,5 @@
 import type { Failure } from "../../machines/failures.js";
-import type { JobSpec, Usage } from "../../machines/job-spec.js";
+import type { JobSpec, StoredValue, Usage } from "../../machines/job-spec.js";
 import type { JobStatus } from "../../machines/statuses.js";
 
 /** How an attempt, or a job that had none open, came to an end. */
@@ -9,6 +9,11 @@ export interface Ending {
   exitCode?: number;
   signal?: string;
   usage?: Usage;
+  result?: StoredValue;
+  /** What a function threw, described in JSON. */
+  thrown?: string;
+  /** The attempt's last report of progress, as JSON text. */
+  progress?: string;
   /** Set when another attempt follows: when it may begin, and how long the log was by now. */
   retry?: { at: number; logEnd: number };
 }
@@ -46,6 +51,8 @@ export interface JobRecord {
   status: JobStatus;
   attempts: readonly AttemptRecord[];
   stopRequestedAt: number | null;
+  /** The open attempt's latest report of progress, as JSON text. Only an attempt's last one is stored. */
+  progress?: string;
   ending: Ending | null;
 }
 

@@ -20,6 +20,8 @@ const isRefusable = ([kind]: Change): boolean => kind === "submit" || kind === "
 
 /** The only writer of job records. A change shows in `table`, and is announced, only once it is on disk. */
 export class Store {
+  /** Called before each write. If it rejects, so does the write. */
+  beforeWrite: () => Promise<void> | undefined = () => undefined;
   /** Called for each change, in order. */
   onChange: (change: Change, job: JobRecord) => void = () => {};
   /** Called after each batch of changes. */
@@ -100,6 +102,7 @@ export class Store {
       await new Promise(setImmediate);
       const batch = this.#batches.shift() as Batch;
       try {
+        await this.beforeWrite();
         this.#db.data.unsaved = batch.changes;
         await this.#db.write();
       } catch (error) {
