@@ -22,6 +22,8 @@ export type ErrorCode =
   | "SERVER_ERROR"
   | "ACTOR_NAME_TAKEN"
   | "ACTOR_DIED"
+  | "ACTOR_UNAVAILABLE"
+  | "ACTOR_MAILBOX_FULL"
   | "ACTOR_TIMED_OUT";
 
 /** Every error that Troupe throws. Match on `code`; the message is for people. */

@@ -1,7 +1,7 @@
 import { TroupeError } from "./errors.js";
 
 export interface RegisteredActor {
-  readonly kind: "supervisor";
+  readonly kind: "supervisor" | "class" | "machine";
   readonly namespace: string;
   readonly name: string;
   readonly threadId: number;

@@ -1,8 +1,10 @@
+import type { StateValue } from "xstate";
 import { type Failure, failures } from "../machines/failures.js";
 import type { JobEvent } from "../machines/job-events.js";
 import { messageOf } from "./errors.js";
 import { type Order, Supervisor, type SupervisorPort, type SupervisorServices } from "./supervisor.js";
-import type { ActorGroup } from "./thread-server.js";
+import type { Tap } from "./tap.js";
+import type { ActorGroup, ThreadPort } from "./thread-server.js";
 
 /** An event for a supervisor, which creates it when a job id comes along; or a key alone, which ends it. */
 export type ToSupervisor = [key: number, event?: JobEvent, jobId?: string, retriesLeft?: number];
@@ -18,22 +20,33 @@ export function isLastOrder(order: FromSupervisor[1]): boolean {
 export class SupervisorGroup implements ActorGroup<ToSupervisor>, SupervisorPort {
   readonly #supervisors = new Map<number, Supervisor>();
   readonly #post: (message: FromSupervisor) => void;
+  readonly #tap: Tap;
   readonly #services: SupervisorServices;
 
-  constructor(post: (message: FromSupervisor) => void, services: SupervisorServices) {
+  constructor({ post, tap }: Omit<ThreadPort<FromSupervisor>, "flush">, services: SupervisorServices) {
     this.#post = post;
+    this.#tap = tap;
+    tap.addSource(() => this.#supervisors.values());
     this.#services = services;
   }
 
   receive([key, event, jobId, retriesLeft = 0]: ToSupervisor): void {
-    if (jobId !== undefined)
-      this.#supervisors.set(key, new Supervisor(key, { jobId, retriesLeft }, this, this.#services));
+    if (jobId !== undefined) {
+      const supervisor = new Supervisor(key, { jobId, retriesLeft }, this, this.#services);
+      this.#tap.add(supervisor);
+      this.#supervisors.set(key, supervisor);
+      supervisor.actor.start();
+    }
     if (event) this.send(key, event);
     else this.#remove(key);
   }
 
   keys(): number[] {
     return [...this.#supervisors.keys()];
+  }
+
+  stateOf(key: number): StateValue | undefined {
+    return this.#supervisors.get(key)?.actor.getSnapshot().value;
   }
 
   send(key: number, event: JobEvent): void {

@@ -1,5 +1,6 @@
 import { type Failure, failures } from "../machines/failures.js";
 import type { Verdict } from "../machines/health.js";
+import type { Inspection } from "./inspection.js";
 import type { Monitor } from "./monitor.js";
 import { Outbox } from "./outbox.js";
 import type { SupervisorBrief, SupervisorServices } from "./supervisor.js";
@@ -11,6 +12,7 @@ export interface SupervisorPoolOptions {
   entry: string;
   size: number;
   monitor: Monitor;
+  inspection: Inspection;
   services: SupervisorServices;
 }
 
@@ -27,7 +29,7 @@ export class SupervisorPool {
 
   constructor(options: SupervisorPoolOptions) {
     this.#options = options;
-    this.#standIn = createStandIn(options.services);
+    this.#standIn = createStandIn(options);
     // The first job should not have to wait for a thread.
     this.#threadAt(0);
   }
@@ -47,12 +49,13 @@ export class SupervisorPool {
   }
 
   #startThread(slot: number): ThreadHost {
-    const { entry, monitor, services } = this.#options;
+    const { entry, monitor, inspection, services } = this.#options;
     const residents = new Map<number, SupervisorRef>();
     let exitReason = "";
 
     const thread = new Thread<ToSupervisor, FromSupervisor>({
       entry,
+      inspection,
       name: "troupe supervisors",
       workerData: { startTimeoutMs: services.startTimeoutMs },
       // The host's loaders, preloads and environment are for its own code, and none of that runs here.
@@ -88,6 +91,7 @@ export class SupervisorPool {
       threadId: thread.id,
       residents,
       post: (message) => thread.post(message),
+      stateOf: (key) => thread.stateOf(key),
       close: () => {
         watch.forget();
         residents.clear();
@@ -117,9 +121,9 @@ function route(residents: Map<number, SupervisorRef>, message: FromSupervisor): 
 }
 
 /** Hosts, on the calling thread, the supervisors that end the jobs of failed ones. */
-function createStandIn(services: SupervisorServices): ThreadHost {
+function createStandIn({ inspection, services }: SupervisorPoolOptions): ThreadHost {
   const residents = new Map<number, SupervisorRef>();
-  const group = new SupervisorGroup((message) => route(residents, message), services);
+  const group = new SupervisorGroup({ post: (message) => route(residents, message), tap: inspection.tap }, services);
   const outbox = new Outbox<ToSupervisor>((messages) => {
     for (const message of messages) group.receive(message);
   });
@@ -127,6 +131,10 @@ function createStandIn(services: SupervisorServices): ThreadHost {
     threadId: 0,
     residents,
     post: (message) => outbox.post(message),
+    stateOf: async (key) => {
+      outbox.flush();
+      return group.stateOf(key);
+    },
     close: async () => {
       outbox.take();
       residents.clear();

@@ -1,3 +1,4 @@
+import type { StateValue } from "xstate";
 import { type Failure, failures } from "../machines/failures.js";
 import type { JobEvent } from "../machines/job-events.js";
 import type { RegisteredActor } from "./registry.js";
@@ -11,6 +12,7 @@ export interface SupervisorHost {
   readonly threadId: number;
   readonly residents: Map<number, SupervisorRef>;
   post(message: ToSupervisor): void;
+  stateOf(key: number): Promise<StateValue | undefined>;
 }
 
 /** The runtime's side of an attempt, which carries out its supervisor's orders. */
@@ -48,6 +50,11 @@ export class SupervisorRef implements RegisteredActor {
 
   get threadId(): number {
     return this.#host.threadId;
+  }
+
+  /** Undefined once the supervisor has ended. */
+  state(): Promise<StateValue | undefined> {
+    return this.#host.stateOf(this.#key);
   }
 
   send(event: JobEvent): void {

@@ -4,6 +4,7 @@ import { type JobAction, jobMachine } from "../machines/job.js";
 import type { Deadline, JobEvent, LogPart } from "../machines/job-events.js";
 import { initialJobSnapshot, type JobSnapshot, stepJob } from "../machines/job-steps.js";
 import { Alarm } from "./alarm.js";
+import type { Inspectable, Stringify } from "./tap.js";
 
 const FINALIZE_TIMEOUT_MS = 5000;
 
@@ -29,7 +30,7 @@ export interface SupervisorBrief {
 type JobLogic = ActorLogic<JobSnapshot, JobEvent>;
 
 /** Runs the job machine for one admitted job, and carries out its actions. It runs no user code and never blocks. */
-export class Supervisor {
+export class Supervisor implements Inspectable {
   readonly actor: Actor<JobLogic>;
   readonly #key: number;
   readonly #brief: SupervisorBrief;
@@ -54,12 +55,16 @@ export class Supervisor {
         return step.snapshot;
       },
     };
-    this.actor = createActor(logic, { id: brief.jobId }).start();
+    this.actor = createActor(logic, { id: brief.jobId });
   }
 
   send(event: JobEvent): void {
     this.actor.send(event);
     for (const action of this.#actions) this.#perform(action, event);
+  }
+
+  get stringify(): Stringify {
+    return stringifyWithoutText;
   }
 
   dispose(): void {
@@ -112,6 +117,10 @@ export class Supervisor {
     (log ? this.#services.readLastLines(log) : Promise.resolve("")).then(explain, withoutLog);
   }
 }
+
+/** A failure's message quotes the job's own words, which may hold a secret. The inspector gets the failure's type. */
+const stringifyWithoutText: Stringify = (subject) =>
+  JSON.stringify(subject, (key, value) => (key === "message" || key === "log" ? undefined : value));
 
 const ORDERS = {
   launch: "launch",

@@ -1,16 +1,24 @@
 import type { MessagePort, Worker } from "node:worker_threads";
 import type { Endpoint } from "comlink";
+import type { StateValue } from "xstate";
+import type { InspectionEvent } from "./inspection-events.js";
 
 /** What every thread exposes through comlink. */
 export interface ThreadApi<Inbound, Outbound> {
   /** Handles a batch. The reply carries whatever the thread has to say by then, which saves a message. */
-  deliver(messages: Inbound[]): Outbound[];
+  deliver(messages: Inbound[]): Promise<Outbound[]>;
   /** Answers for each actor that the thread hosts. */
   ping(): number[];
+  stateOf(key: number): StateValue | undefined;
+  /** Turns the thread's tap on, for reports that carry this number, or off with 0. */
+  inspect(round: number): void;
 }
 
 /** What the host exposes to each thread. */
-export type HostApi<Outbound> = (messages: Outbound[]) => void;
+export interface HostApi<Outbound> {
+  receive(messages: Outbound[]): void;
+  report(round: number, events: InspectionEvent[]): void;
+}
 
 /** Presents a Node.js port the way comlink expects. Its listeners stay for the port's life. */
 export function endpointOf(port: MessagePort | Worker): Endpoint {

@@ -1,33 +1,66 @@
-import type { MessagePort } from "node:worker_threads";
+import { type MessagePort, threadId } from "node:worker_threads";
 import { expose, wrap } from "comlink";
+import type { StateValue } from "xstate";
+import type { InspectionEvent } from "./inspection-events.js";
 import { Outbox } from "./outbox.js";
+import { Tap } from "./tap.js";
 import { endpointOf, type HostApi, type ThreadApi } from "./thread-protocol.js";
 
 /** The actors that one thread hosts. */
 export interface ActorGroup<Inbound> {
   receive(message: Inbound): void;
   keys(): number[];
+  stateOf?(key: number): StateValue | undefined;
+}
+
+/** What a thread offers its actors. */
+export interface ThreadPort<Outbound> {
+  readonly tap: Tap;
+  post(message: Outbound): void;
+  /** Sends what has been posted now, rather than at the end of this turn of the event loop. */
+  flush(): void;
 }
 
 /** The worker's end of a `Thread`. */
 export function serveThread<Inbound, Outbound>(
   port: MessagePort,
-  createGroup: (post: (message: Outbound) => void) => ActorGroup<Inbound>,
+  createGroup: (port: ThreadPort<Outbound>) => ActorGroup<Inbound>,
 ): void {
   const endpoint = endpointOf(port);
-  const host = wrap<HostApi<Outbound>>(endpoint);
-  const outbox = new Outbox<Outbound>((messages) => void host(messages));
-  const group = createGroup((message) => outbox.post(message));
+  const { receive, report } = wrap<HostApi<Outbound>>(endpoint);
+  const tap = new Tap(threadId);
+  let round = 0;
+  // Reports go first, so that whoever hears of a result has been shown the steps to it.
+  const reports = new Outbox<InspectionEvent>((events) => void report(round, events));
+  const outbox = new Outbox<Outbound>((messages) => {
+    reports.flush();
+    void (receive as HostApi<Outbound>["receive"])(messages);
+  });
+  const group = createGroup({ tap, post: (message) => outbox.post(message), flush: outbox.flush });
 
   const api: ThreadApi<Inbound, Outbound> = {
     deliver(messages) {
       for (const message of messages) group.receive(message);
-      return outbox.take();
+      // A tick asked for from a microtask comes after all microtasks, so the reply has what they say too.
+      return new Promise((reply) =>
+        queueMicrotask(() =>
+          process.nextTick(() => {
+            reports.flush();
+            reply(outbox.take());
+          }),
+        ),
+      );
     },
     ping() {
       // An actor's last words must arrive before an answer that leaves it out.
       outbox.flush();
       return group.keys();
+    },
+    stateOf: (key) => group.stateOf?.(key),
+    inspect(newRound) {
+      reports.take();
+      round = newRound;
+      tap.turn(round ? (event) => reports.post(event) : undefined);
     },
   };
   expose(api, endpoint);

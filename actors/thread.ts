@@ -1,11 +1,14 @@
 import { Worker, type WorkerOptions } from "node:worker_threads";
 import { expose, type Remote, wrap } from "comlink";
+import type { StateValue } from "xstate";
 import { messageOf, TroupeError } from "./errors.js";
+import type { Inspection } from "./inspection.js";
 import { Outbox } from "./outbox.js";
 import { endpointOf, type HostApi, type ThreadApi } from "./thread-protocol.js";
 
 export interface ThreadOptions<Outbound> extends WorkerOptions {
   entry: string;
+  inspection: Inspection;
   onMessage(message: Outbound): void;
   onExit(reason: string): void;
 }
@@ -20,16 +23,18 @@ export class Thread<Inbound, Outbound> {
   readonly #rejectors = new Set<(error: Error) => void>();
   #death: TroupeError | undefined;
 
-  constructor({ entry, onMessage, onExit, ...workerOptions }: ThreadOptions<Outbound>) {
+  constructor({ entry, inspection, onMessage, onExit, ...workerOptions }: ThreadOptions<Outbound>) {
     this.#worker = new Worker(entry, workerOptions);
     this.id = this.#worker.threadId;
 
-    const receive: HostApi<Outbound> = (messages) => {
+    const receive = (messages: Outbound[]): void => {
       for (const message of messages) onMessage(message);
     };
     const endpoint = endpointOf(this.#worker);
-    expose(receive, endpoint);
+    const host: HostApi<Outbound> = { receive, report: (round, events) => inspection.report(this.id, round, events) };
+    expose(host, endpoint);
     this.#remote = wrap(endpoint);
+    inspection.addThread(this.id, (round) => void this.#remote.inspect(round));
 
     // A thread whose handler throws has lost part of a batch, so it is ended like any other broken thread.
     let reason: string | undefined;
@@ -46,6 +51,7 @@ export class Thread<Inbound, Outbound> {
       this.#death = new TroupeError("ACTOR_DIED", `The actor died: ${reason}`);
       this.#outbox.take();
       for (const reject of this.#rejectors) reject(this.#death);
+      inspection.removeThread(this.id);
       onExit(reason);
     });
     this.#worker.unref();
@@ -57,19 +63,27 @@ export class Thread<Inbound, Outbound> {
 
   /** Resolves to the keys of the actors alive after all earlier messages. Rejects if the thread dies first. */
   ping(): Promise<number[]> {
+    return this.#ask(() => this.#remote.ping());
+  }
+
+  /** An actor's state after all earlier messages. Rejects if the thread dies first. */
+  stateOf(key: number): Promise<StateValue | undefined> {
+    return this.#ask(async () => this.#remote.stateOf(key));
+  }
+
+  async terminate(): Promise<void> {
+    await this.#worker.terminate();
+  }
+
+  #ask<Answer>(question: () => Promise<Answer>): Promise<Answer> {
     if (this.#death) return Promise.reject(this.#death);
     this.#outbox.flush();
     // Comlink alone would never settle a call to a dead thread.
     return new Promise((resolve, reject) => {
       this.#rejectors.add(reject);
-      this.#remote
-        .ping()
+      question()
         .then(resolve, reject)
         .finally(() => this.#rejectors.delete(reject));
     });
-  }
-
-  async terminate(): Promise<void> {
-    await this.#worker.terminate();
   }
 }

@@ -1,3 +1,4 @@
+export { type ActorAction, type ActorEvent, actorMachine } from "./actor.js";
 export { ERROR_TYPES, type ErrorType, EXIT_REASONS, type ExitReason, type Failure, failures } from "./failures.js";
 export { type Health, type HealthEvent, type HealthLimits, healthMachine, type Verdict } from "./health.js";
 export { type JobAction, jobMachine } from "./job.js";

@@ -1,5 +1,6 @@
 export { type ErrorCode, TroupeError } from "../actors/errors.js";
 export type { Attempt, Executor, ExecutorContext, Outcome, Reporter } from "../actors/executor.js";
+export type { InspectionEvent } from "../actors/inspection-events.js";
 export type { ErrorType, ExitReason, Failure } from "../machines/failures.js";
 export type {
   CommandSpec,

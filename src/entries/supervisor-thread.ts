@@ -7,5 +7,5 @@ const { startTimeoutMs } = workerData as { startTimeoutMs: number };
 
 serveThread<ToSupervisor, FromSupervisor>(
   parentPort as MessagePort,
-  (post) => new SupervisorGroup(post, { startTimeoutMs, readLastLines }),
+  (port) => new SupervisorGroup(port, { startTimeoutMs, readLastLines }),
 );

@@ -1,9 +1,11 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { Inspection } from "../../actors/inspection.js";
 import { Monitor } from "../../actors/monitor.js";
 import { Registry } from "../../actors/registry.js";
 import { SupervisorPool } from "../../actors/supervisor-pool.js";
 import { ValueFiles } from "../functions/value-files.js";
+import { listenerOf } from "../inspector/listener.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { readLastLines } from "../logs/last-lines.js";
 import { detectCapacity } from "../scheduler/capacity.js";
@@ -35,6 +37,7 @@ export class Engine {
   readonly folder: StateFolder;
   readonly store: Store;
   readonly registry = new Registry();
+  readonly inspection = new Inspection();
   readonly monitor: Monitor;
   readonly dispatcher: Dispatcher;
   readonly intake: Intake;
@@ -67,10 +70,13 @@ export class Engine {
     this.values = new ValueFiles(folder);
     this.#placement = new Placement(settings, folder);
     this.monitor = new Monitor(settings.pingTimeoutMs);
+    this.inspection.tap.addSource(() => [this.monitor]);
+    if (settings.inspect) this.inspection.subscribe(listenerOf(settings.inspect));
     this.#supervisors = new SupervisorPool({
       entry: supervisorEntry,
       size: settings.supervisorThreads,
       monitor: this.monitor,
+      inspection: this.inspection,
       services: { startTimeoutMs: settings.startTimeoutMs, readLastLines },
     });
     const chosen = Object.entries(settings.resources ?? {}).filter(([, amount]) => amount !== undefined);
@@ -145,6 +151,7 @@ export class Engine {
     this.dispatcher.close();
     const closings = [this.#supervisors, this.monitor, this.store, ...this.#placement.executors];
     const results = await Promise.allSettled(closings.map(async (part) => part.close?.()));
+    this.inspection.close();
     await this.folder.release();
     for (const result of results) if (result.status === "rejected") throw result.reason;
   }

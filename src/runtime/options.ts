@@ -2,6 +2,7 @@ import { availableParallelism } from "node:os";
 import * as v from "valibot";
 import type { Executor } from "../../actors/executor.js";
 import type { Resources } from "../../machines/job-spec.js";
+import { type Inspect, inspectSchema } from "../inspector/listener.js";
 import { resourcesSchema } from "../jobs/resources-schema.js";
 import { dictionary, duration, fields, parseInput, path, wholeNumber } from "../jobs/validation.js";
 import type { LauncherPath } from "../launcher/command-executor.js";
@@ -30,6 +31,10 @@ export interface RuntimeOptions {
   pingTimeoutMs?: number;
   /** Default: one for every four CPUs, and at most 4. */
   supervisorThreads?: number;
+  /** The threads that users' actors share. Default: one for each CPU, and at most 4. */
+  actorThreads?: number;
+  /** Gets Stately's inspection events for every state machine, on every thread. */
+  inspect?: Inspect;
   /** "portable" starts commands without native calls, even on Linux. Default: "auto". */
   launcher?: LauncherPath;
 }
@@ -58,6 +63,8 @@ const optionsSchema = fields({
   startTimeoutMs: v.optional(duration(1), DEFAULT_START_TIMEOUT_MS),
   pingTimeoutMs: v.optional(wholeNumber(10, 86_400_000), DEFAULT_PING_TIMEOUT_MS),
   supervisorThreads: v.optional(wholeNumber(1, 64), () => Math.min(4, Math.ceil(availableParallelism() / 4))),
+  actorThreads: v.optional(wholeNumber(1, 64), () => Math.min(4, availableParallelism())),
+  inspect: v.optional(inspectSchema),
   launcher: v.optional(v.picklist(["auto", "portable"], 'must be "auto" or "portable"'), "auto"),
 });
 

@@ -5,6 +5,7 @@ import type { JobStatus } from "../../machines/statuses.js";
 import type { AnyFunction, FunctionSubmission } from "../functions/function-submission.js";
 import type { PruneOptions } from "../housekeeping/options.js";
 import { jobsToPrune } from "../housekeeping/prune.js";
+import { type Inspect, inspectSchema, listenerOf } from "../inspector/listener.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import { type JobPage, type ListOptions, listJobs } from "../jobs/listing.js";
@@ -154,6 +155,14 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
       paused: dispatcher.scheduler.isPaused,
       storeError: store.writeError?.message ?? null,
     };
+  }
+
+  /**
+   * Tells the listener of each live state machine and its current state, and then of every step that any takes, in
+   * Stately's inspection events. Returns the function that ends this.
+   */
+  inspect(listener: Inspect): () => void {
+    return this.#open().inspection.subscribe(listenerOf(parseInput(inspectSchema, listener, "The listener")));
   }
 
   /** Afterwards no thread or timer is left, and outstanding waits have been rejected. Later calls share the first one. */
