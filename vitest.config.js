@@ -4,6 +4,8 @@ export default defineConfig({
   test: {
     globalSetup: "test/support/build.js",
     expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 10 } },
+    // The built package is loaded by Node.js itself, as it is for users.
+    server: { deps: { external: [/\/dist\//] } },
     projects: [
       {
         extends: true,

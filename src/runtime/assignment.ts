@@ -37,6 +37,7 @@ export class Assignment implements Reporter, Subordinate {
   /** Who has the attempt: "held" is here, until both its supervisor and the stored intent let it go. */
   #custody: "held" | "executor" | "over" | "detached" = "held";
   #locks = 2;
+  #attaching: unknown = undefined;
   #hasPassedOnStop = false;
   #hasHeardOfStart = false;
   #startedAt: number | undefined = undefined;
@@ -78,8 +79,10 @@ export class Assignment implements Reporter, Subordinate {
   async adopt(startedAt: number | null): Promise<void> {
     this.#custody = "executor";
     if (startedAt !== null) this.started(startedAt);
-    await this.executor.attach(this.attempt, this);
+    // Before the executor reports, since the stop may be what ended it.
     if (this.grant.job.record.stopRequestedAt !== null) this.supervisor.send({ type: "stop" });
+    this.#attaching = this.executor.attach(this.attempt, this);
+    await this.#attaching;
   }
 
   /** Takes back an attempt that was handed out ahead, unless it has started. */
@@ -201,7 +204,10 @@ export class Assignment implements Reporter, Subordinate {
     if (this.#custody === "held") this.withdrawn();
     if (this.#custody !== "executor") return;
     // The job's status stays what it is until the executor confirms, so a stop that fails is tried again.
-    const stop = async (): Promise<void> => this.executor.stop(this.attempt, { force });
+    const stop = async (): Promise<void> => {
+      if (this.#attaching) await this.#attaching;
+      if (this.#custody === "executor") await this.executor.stop(this.attempt, { force });
+    };
     stop().catch(() => setTimeout(() => this.#stop(force), RETRY_STOP_MS).unref());
   }
 
