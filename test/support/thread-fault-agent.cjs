@@ -1,0 +1,19 @@
+const { workerData } = require("node:worker_threads");
+
+function commit({ blockMs, crash, failNextTimer }) {
+  if (blockMs) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, blockMs);
+  if (crash) throw new Error(crash);
+  if (!failNextTimer) return;
+  const realSetTimeout = setTimeout;
+  globalThis.setTimeout = () => {
+    globalThis.setTimeout = realSetTimeout;
+    throw new Error(failNextTimer);
+  };
+}
+
+const { faultPort, faultAtStart } = workerData;
+if (faultAtStart) commit(faultAtStart);
+faultPort.on("message", (fault) => {
+  faultPort.postMessage("about to");
+  commit(fault);
+});
