@@ -1,0 +1,42 @@
+import { execFileSync } from "node:child_process";
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { openRuntime, startJob, tempDir, untilFile } from "../support/runtime.js";
+
+test("on a full disk a submit is refused and history stays whole; with room, work resumes", async () => {
+  const stateDir = tempDir();
+  execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", stateDir]);
+  onTestFinished(() => execFileSync("umount", ["--lazy", stateDir]));
+  const runtime = await openRuntime({ stateDir });
+  const gate = join(tempDir(), "gate");
+  await runtime.run({ id: "before", entrypoint: "true" });
+  const during = await startJob(runtime, {
+    id: "during",
+    entrypoint: `echo ready; printf %5000s; ${untilFile(gate)}; exit 5`,
+  });
+  await expect.poll(async () => (await during.logs()).length).toBeGreaterThan(5000);
+
+  const filler = join(stateDir, "filler");
+  expect(() => writeFileSync(filler, Buffer.alloc(2 ** 20))).toThrow("ENOSPC");
+  // Too long for what is left of the journal's last block.
+  const refused = { id: "refused", entrypoint: "true", metadata: { padding: "x".repeat(5000) } };
+  await expect(runtime.submit(refused)).rejects.toMatchObject({
+    code: "STATE_WRITE_FAILED",
+    message: expect.stringContaining("ENOSPC"),
+  });
+  expect(await runtime.getJob("refused")).toBeUndefined();
+  writeFileSync(gate, "");
+
+  rmSync(filler);
+  expect((await during.wait()).exitCode).toBe(5);
+  await runtime.run({ ...refused, id: "after" });
+  expect((await runtime.stats()).storeError).toBeNull();
+  await runtime.close();
+  const { jobs } = await (await openRuntime({ stateDir })).list();
+  expect(jobs.map(({ id, status }) => `${id} ${status}`)).toEqual([
+    "after SUCCEEDED",
+    "during FAILED",
+    "before SUCCEEDED",
+  ]);
+});
