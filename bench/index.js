@@ -13,6 +13,7 @@ program
   .option("--json", "print the results as JSON")
   .option("--command <line>", "time this shell line in place of /bin/true")
   .option("--function <module#export>", "time this function in place of a no-op")
+  .option("--seed <number>", "for the chaos scenario")
   .parse();
 
 const options = { rounds: program.opts().full ? 5 : 3, ...program.opts() };
