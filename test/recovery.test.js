@@ -17,7 +17,7 @@ const untilNoLauncher = (stateDir) => expect.poll(() => launchersOf(stateDir)).t
 
 describe.each(LAUNCHERS)("recovery on the %s launcher", (launcher) => {
   /** A host that has submitted the jobs, of which the first `running` have printed something. */
-  async function hostWith(jobs, { running = jobs.length, cpus = 4, then = "" } = {}) {
+  async function hostWith(jobs, { running = jobs.length, cpus = 4, afterwards = "" } = {}) {
     const [stateDir, cwd, MARKER] = [tempDir(), tempDir(), randomUUID()];
     const options = { stateDir, launcher, resources: { cpus } };
     const submissions = jobs.map((job) => ({ cwd, runtimeEnv: { envVars: { MARKER } }, ...job }));
@@ -25,7 +25,7 @@ describe.each(LAUNCHERS)("recovery on the %s launcher", (launcher) => {
     const host = startHost(`const runtime = await createRuntime(${JSON.stringify(options)});
       const jobs = await runtime.submitMany(${JSON.stringify(submissions)});
       for (const job of jobs.slice(0, ${running})) for await (const text of job.tailLogs()) break;
-      ${then}
+      ${afterwards}
       say("ready");`);
     await host.heard();
     return {
@@ -81,7 +81,7 @@ describe.each(LAUNCHERS)("recovery on the %s launcher", (launcher) => {
         { id: "stopped", entrypoint: stubborn, stopGraceMs: 1000 },
         { id: "late", entrypoint: stubborn, timeoutMs: 1500, stopGraceMs: 100 },
       ],
-      { then: "await jobs[0].requestStop(); await runtime.close();" },
+      { afterwards: "await jobs[0].requestStop(); await runtime.close();" },
     );
     await host.ended;
     await untilNoLauncher(stateDir);
@@ -91,8 +91,8 @@ describe.each(LAUNCHERS)("recovery on the %s launcher", (launcher) => {
 
   test("an acknowledged stop is carried out after a crash, and an adopted job can be stopped", async () => {
     const jobs = ["asked", "later"].map((id) => ({ id, entrypoint: "echo go; sleep 600" }));
-    const then = 'await jobs[0].requestStop(); say("ready"); process.kill(process.pid, "SIGKILL");';
-    const { host, reopen, survivors } = await hostWith(jobs, { then });
+    const afterwards = 'await jobs[0].requestStop(); say("ready"); process.kill(process.pid, "SIGKILL");';
+    const { host, reopen, survivors } = await hostWith(jobs, { afterwards });
     await host.ended;
     const runtime = await reopen();
     expect((await finalOf(runtime, "asked")).status).toBe("STOPPED");

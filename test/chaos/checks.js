@@ -1,0 +1,89 @@
+/** The lines that jobs wrote, as attempts by job id, in the order they began. */
+export function parseEffects(text) {
+  const byJob = new Map();
+  for (const [line, entry] of text.split("\n").entries()) {
+    const [what, id, token, value] = entry.split(" ");
+    if (what !== "start" && what !== "end") continue;
+    if (!byJob.has(id)) byJob.set(id, []);
+    if (what === "start") byJob.get(id).push({ token, startLine: line });
+    else
+      Object.assign(byJob.get(id).findLast((run) => run.token === token) ?? {}, { code: Number(value), endLine: line });
+  }
+  return byJob;
+}
+
+// A report can reach the driver a little after what it caused, and later still from a host that was frozen in between.
+const REPORT_SLACK_MS = 2000;
+
+/** The faults that alone can excuse each kind of failure. A crash of the host excuses none. */
+const EXCUSES = {
+  JOB_SUPERVISOR_ACTOR_DIED: ["killSupervisor", "killThread"],
+  JOB_SUPERVISOR_ACTOR_START_FAILURE: ["killThread"],
+  JOB_SUPERVISOR_ACTOR_UNREACHABLE: ["hangThread"],
+  // The job was being killed for one of those when its host died.
+  JOB_INTERRUPTED: ["killSupervisor", "killThread", "hangThread"],
+  JOB_LOST: ["killLauncher"],
+};
+
+function isExcused(info, attempt, strikes) {
+  if (attempt.errorType === "JOB_TIMEOUT") return attempt.endedAt - attempt.startedAt >= info.timeoutMs;
+  if (attempt.signal === "SIGKILL" && strikes.some(({ name, id }) => name === "killJob" && id === info.id)) return true;
+  // A hung thread goes on taking jobs until the monitor gives up on it.
+  const lingersMs = (name) => (name === "hangThread" ? 60_000 : REPORT_SLACK_MS);
+  return strikes.some(
+    ({ name, at }) =>
+      EXCUSES[attempt.errorType]?.includes(name) &&
+      at > attempt.admittedAt - lingersMs(name) &&
+      at < attempt.endedAt + REPORT_SLACK_MS,
+  );
+}
+
+function* violationsOf(plan, info, { effects, infos, strikes, announced }) {
+  if (!info) return yield "was acknowledged, and is not in the store";
+  if (info.endedAt === null) return yield `never ended: ${info.message}`;
+  const heard = announced.get(plan.id) ?? [];
+  if (heard.filter(({ how }) => how === "finished").length > 1) yield "finished more than once";
+  if (heard.some(({ status }) => status !== info.status)) yield `is ${info.status}, and was announced otherwise`;
+
+  const runs = effects.get(plan.id) ?? [];
+  const { attempts } = info;
+  const mayHaveRun = attempts.filter(({ startedAt, errorType }) => startedAt !== null || errorType === "JOB_LOST");
+  if (runs.length > mayHaveRun.length || new Set(runs.map(({ token }) => token)).size < runs.length) {
+    yield `ran twice: ${runs.length} runs for ${mayHaveRun.length} started attempts`;
+  }
+  if (attempts.length > 1 + (info.retries ?? 0)) yield "had more attempts than its retries allow";
+  if (info.status === "SUCCEEDED" && runs.at(-1)?.code !== 0) yield "is SUCCEEDED, and did not run to its end";
+  if (info.status === "STOPPED" && plan.stopAfterMs === undefined) yield "is STOPPED, and nobody asked";
+  if (
+    info.status === "FAILED" &&
+    attempts.length <= (info.retries ?? 0) &&
+    info.errorType !== "JOB_DEPENDENCY_FAILED"
+  ) {
+    yield "is FAILED with retries left";
+  }
+
+  for (const [index, attempt] of attempts.entries()) {
+    const isOwnFailure =
+      attempt.errorType === "JOB_ENTRYPOINT_COMMAND_ERROR" && runs.some(({ code }) => code === attempt.exitCode);
+    if (attempt.errorType && !isOwnFailure && !isExcused(info, attempt, strikes))
+      yield `failed for no cause: ${attempt.message}`;
+    if (index > 0 && attempt.admittedAt - attempts[index - 1].endedAt < info.retryDelayMs * 2 ** (index - 1))
+      yield "was retried too soon";
+  }
+
+  for (const id of info.after ?? []) {
+    const hasSucceeded = infos.get(id)?.status === "SUCCEEDED";
+    if (hasSucceeded === (info.errorType === "JOB_DEPENDENCY_FAILED"))
+      yield `is ${info.errorType} after ${infos.get(id)?.status}`;
+    if (runs.length > 0 && !(hasSucceeded && runs[0].startLine > effects.get(id)?.at(-1).endLine))
+      yield "ran before its dependency";
+  }
+}
+
+/** Every way in which the records disagree with what the jobs did and what the driver was told. */
+export function findViolations(plans, jobs, evidence) {
+  const infos = new Map(jobs.map((info) => [info.id, info]));
+  return plans.flatMap((plan) =>
+    [...violationsOf(plan, infos.get(plan.id), { ...evidence, infos })].map((what) => `${plan.id} ${what}`),
+  );
+}
