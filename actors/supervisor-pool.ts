@@ -83,7 +83,11 @@ export class SupervisorPool {
         this.#threads[slot] = undefined;
         void thread.terminate();
         const failure = this.#failureFor(verdict, exitReason);
-        for (const supervisor of residents.values()) supervisor.failOver(failure);
+        const hadStarted = verdict === "dead" || verdict === "unreachable";
+        for (const supervisor of residents.values()) {
+          if (hadStarted && supervisor.isOnlyAhead) supervisor.moveTo(this.#threadAt(slot));
+          else supervisor.failOver(failure);
+        }
       },
     });
 

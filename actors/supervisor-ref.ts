@@ -85,12 +85,22 @@ export class SupervisorRef implements RegisteredActor {
    * same machine sees to it that the processes die first and that a result already known is kept.
    */
   failOver(failure: Failure): void {
-    const formerHost = this.#host;
-    if (formerHost === this.#standIn || !formerHost.residents.delete(this.#key)) return;
-    formerHost.post([this.#key]);
-    this.#host = this.#standIn;
-    this.#host.residents.set(this.#key, this);
+    if (this.#host !== this.#standIn && this.moveTo(this.#standIn)) this.send({ type: "abort", failure });
+  }
+
+  /** Whether its job is only waiting in line. Such a job would still be a record, had it not been handed out ahead. */
+  get isOnlyAhead(): boolean {
+    const [first] = this.#events;
+    return this.#events.length === 1 && first?.type === "admit" && first.ahead;
+  }
+
+  /** Recreates the supervisor elsewhere from its events. Returns false if it has already ended. */
+  moveTo(host: SupervisorHost): boolean {
+    if (!this.#host.residents.delete(this.#key)) return false;
+    this.#host.post([this.#key]);
+    this.#host = host;
+    host.residents.set(this.#key, this);
     for (const event of this.#events.splice(0)) this.send(event);
-    this.send({ type: "abort", failure });
+    return true;
   }
 }

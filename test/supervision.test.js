@@ -3,7 +3,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { childrenOf, launchersOf, processesMarked } from "./support/processes.js";
-import { LAUNCHERS, openRuntime, startJob, tempDir, untilFile } from "./support/runtime.js";
+import { LAUNCHERS, openRuntime, startJob, tempDir, untilFile, untilStatus } from "./support/runtime.js";
 import { interceptSupervisorThreads } from "./support/thread-faults.js";
 
 function intercept(atStart) {
@@ -161,4 +161,15 @@ test("a job that can never fit is unschedulable", async () => {
   const runtime = await openRuntime();
   const info = await runtime.run({ entrypoint: "true", resources: { cpus: 5 } });
   expect(info).toMatchObject({ status: "FAILED", errorType: "JOB_SUPERVISOR_ACTOR_UNSCHEDULABLE", attempts: [] });
+});
+
+test("a thread's death fails no job that was merely next in line", async () => {
+  const faults = intercept();
+  const runtime = await openRuntime({ supervisorThreads: 1, resources: { cpus: 1 } });
+  const entrypoints = Array.from({ length: 120 }, (_, index) => (index === 60 ? "echo ready; sleep 600" : "true"));
+  const jobs = await runtime.submitMany(entrypoints.map((entrypoint) => ({ entrypoint })));
+  await untilStatus(jobs[60], "RUNNING");
+  await faults.live()[0].terminate();
+  const infos = await Promise.all(jobs.map((job) => job.wait()));
+  expect(infos.filter(({ status }) => status !== "SUCCEEDED").map(({ id }) => id)).toEqual([jobs[60].id]);
 });

@@ -36,7 +36,8 @@ export class Assignment implements Reporter, Subordinate {
   readonly #services: AssignmentServices;
   /** Who has the attempt: "held" is here, until both its supervisor and the stored intent let it go. */
   #custody: "held" | "executor" | "over" | "detached" = "held";
-  #locks = 2;
+  #isIntentStored = false;
+  #isLaunchOrdered = false;
   #attaching: unknown = undefined;
   #hasPassedOnStop = false;
   #hasHeardOfStart = false;
@@ -72,7 +73,8 @@ export class Assignment implements Reporter, Subordinate {
   }
 
   intentStored(): void {
-    this.#unlock();
+    this.#isIntentStored = true;
+    if (this.#isLaunchOrdered) this.#takeLaunchTurn();
   }
 
   /** Takes up an attempt of an earlier runtime. */
@@ -152,7 +154,8 @@ export class Assignment implements Reporter, Subordinate {
     if (this.#custody === "detached") return;
     switch (order) {
       case "launch":
-        this.#unlock();
+        this.#isLaunchOrdered = true;
+        if (this.#isIntentStored) this.#takeLaunchTurn();
         break;
       case "recordStart":
         this.#hasHeardOfStart = true;
@@ -172,10 +175,6 @@ export class Assignment implements Reporter, Subordinate {
       default:
         this.#conclude(this.#endAs(STATUS_AFTER[order], failure));
     }
-  }
-
-  #unlock(): void {
-    if (--this.#locks === 0) this.#takeLaunchTurn();
   }
 
   #takeLaunchTurn(): void {
