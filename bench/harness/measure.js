@@ -39,13 +39,24 @@ export async function perSecond(count, work) {
   return (1000 * count) / (await elapsedMs(work));
 }
 
+let scratch;
+
+/** Folders are removed only at exit: ext4 is slow to create files just after deleting many, which would tax the next round. */
 export async function withTempDir(use) {
-  const path = mkdtempSync(join(tmpdir(), "troupe-bench-"));
-  try {
-    return await use(path);
-  } finally {
-    rmSync(path, { recursive: true, force: true, maxRetries: 5 });
+  if (!scratch) {
+    scratch = mkdtempSync(join(tmpdir(), "troupe-bench-"));
+    process.once("exit", () => rmSync(scratch, { recursive: true, force: true, maxRetries: 5 }));
   }
+  return use(mkdtempSync(join(scratch, "run-")));
+}
+
+/** Figures that stand alone, as `{ name: value }`, with no ratio between them. */
+export function figures(title, unit, values) {
+  return {
+    title,
+    unit,
+    rows: Object.entries(values).map(([name, value]) => ({ name, median: value, min: value, max: value })),
+  };
 }
 
 /** For a contender's `missing`: undefined if the program is on the PATH. */
