@@ -20,6 +20,8 @@ export interface Attempt {
   /** The file to append the attempt's output to. Earlier attempts have written `logStart` bytes of it. */
   readonly logPath: string;
   readonly logStart: number;
+  /** The most output to keep of this attempt, if the runtime has a limit. */
+  readonly maxLogBytes?: number;
   /** Set only for an executor with `lookAhead`. */
   readonly lane?: LaneSlots;
 }

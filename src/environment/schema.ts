@@ -81,9 +81,16 @@ export function resolvePaths(runtimeEnv: RuntimeEnv, cwd: string): void {
   if (runtimeEnv.pyModules) runtimeEnv.pyModules = runtimeEnv.pyModules.map((module) => resolve(cwd, module));
 }
 
-/** Whether there is more to the environment than variables. */
-export function needsSetUp(runtimeEnv: RuntimeEnv | undefined): runtimeEnv is RuntimeEnv {
+export function usesPackages(runtimeEnv: RuntimeEnv | undefined): boolean {
   if (!runtimeEnv) return false;
-  const { workingDir, pyModules, npm, pip } = runtimeEnv;
-  return Boolean(workingDir || pyModules?.length || npm?.length || (Array.isArray(pip) ? pip.length : pip));
+  const { pyModules, npm, pip } = runtimeEnv;
+  const requirements = Array.isArray(pip) ? pip : pip?.packages;
+  return Boolean(npm?.length || requirements?.length || pyModules?.some(isWheel));
+}
+
+export const isWheel = (module: string): boolean => module.endsWith(".whl");
+
+/** Whether there is more to the environment than variables. */
+export function needsSetUp(runtimeEnv: RuntimeEnv | undefined): boolean {
+  return Boolean(runtimeEnv?.workingDir || runtimeEnv?.pyModules?.length) || usesPackages(runtimeEnv);
 }

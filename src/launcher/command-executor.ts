@@ -8,7 +8,10 @@ import { type CommandOrder, commandOrderFor } from "./command-order.js";
 export type LauncherPath = "auto" | "portable";
 
 /** Runs commands on this machine, through the launcher process. */
-export function createCommandExecutor(folder: StateFolder, path: LauncherPath): KeeperExecutor<CommandOrder> {
+export function createCommandExecutor(
+  folder: Omit<StateFolder, "release">,
+  path: LauncherPath,
+): KeeperExecutor<CommandOrder> {
   // Jobs get the host's environment in full. The launcher itself must not load the host's preloads or certificates.
   const env = Object.fromEntries(Object.entries(hostEnvironment()).filter(([name]) => !name.startsWith("NODE_")));
   return new KeeperExecutor({

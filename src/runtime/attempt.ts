@@ -12,15 +12,21 @@ export interface AttemptPlan {
   token: string;
   /** Counts from 0. */
   index: number;
-  gpus: number[] | null;
+  /** The value for `CUDA_VISIBLE_DEVICES`, unless that is to be left alone. */
+  devices: string | undefined;
   lane: LaneSlots | undefined;
+  maxLogBytes: number | undefined;
 }
 
 /** An attempt as its executor sees it. */
-export function describeAttempt(stateDir: string, job: JobRecord, { token, index, gpus, lane }: AttemptPlan): Attempt {
+export function describeAttempt(
+  stateDir: string,
+  job: JobRecord,
+  { token, index, devices, lane, maxLogBytes }: AttemptPlan,
+): Attempt {
   const own = job.spec.origin?.ray ? rayVariablesOf(job.id, job.spec) : job.spec.runtimeEnv?.envVars;
   const env: Record<string, string> = { ...own, TROUPE_JOB_ID: job.id };
-  if (gpus) env.CUDA_VISIBLE_DEVICES = gpus.join(",");
+  if (devices !== undefined) env.CUDA_VISIBLE_DEVICES = devices;
   return {
     token,
     jobId: job.id,
@@ -29,6 +35,7 @@ export function describeAttempt(stateDir: string, job: JobRecord, { token, index
     env,
     logPath: logPathOf(stateDir, job),
     logStart: logStartOf(job, index),
+    maxLogBytes,
     lane,
   };
 }

@@ -7,6 +7,7 @@ import { createTokenMaker } from "../keeper/tokens.js";
 import type { Grant, Lane } from "../scheduler/lane.js";
 import type { ResourcePool } from "../scheduler/resource-pool.js";
 import { Scheduler, type SchedulerClient } from "../scheduler/scheduler.js";
+import { visibleDevices } from "../scheduler/visible-devices.js";
 import { type Change, type JobRecord, openAttemptOf } from "../store/records.js";
 import type { Store } from "../store/store.js";
 import { ActiveJob } from "./active-job.js";
@@ -22,6 +23,8 @@ export interface DispatcherParts {
   stateDir: string;
   store: Store;
   pool: ResourcePool;
+  gpuNames: readonly string[] | undefined;
+  maxLogBytes: number | undefined;
   placement: Placement;
   supervisors: SupervisorPool;
   registry: Registry;
@@ -160,7 +163,9 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
 
   #assign(grant: Grant<ActiveJob>, token: string, index: number): Assignment {
     const { job, gpus, lane } = grant;
-    const attempt = describeAttempt(this.stateDir, job.record, { token, index, gpus, lane });
+    const { gpuNames, maxLogBytes } = this.#parts;
+    const devices = job.place?.name ? undefined : visibleDevices(job.record.spec, gpus, gpuNames);
+    const attempt = describeAttempt(this.stateDir, job.record, { token, index, devices, lane, maxLogBytes });
     job.assignment = new Assignment(this.#parts, grant, (job.place as Place).executor, attempt);
     this.#assignments.add(job.assignment);
     this.#parts.registry.add(job.assignment.supervisor);

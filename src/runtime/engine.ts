@@ -5,10 +5,11 @@ import { Monitor } from "../../actors/monitor.js";
 import { Registry } from "../../actors/registry.js";
 import { SupervisorPool } from "../../actors/supervisor-pool.js";
 import { ValueFiles } from "../functions/value-files.js";
+import { Housekeeper } from "../housekeeping/housekeeper.js";
 import { listenerOf } from "../inspector/listener.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { readLastLines } from "../logs/last-lines.js";
-import { detectCapacity } from "../scheduler/capacity.js";
+import { type Capacity, detectCapacity } from "../scheduler/capacity.js";
 import { amountsOf } from "../scheduler/demand.js";
 import { ResourcePool } from "../scheduler/resource-pool.js";
 import { JOURNAL_FILE } from "../store/journal-format.js";
@@ -42,6 +43,7 @@ export class Engine {
   readonly dispatcher: Dispatcher;
   readonly intake: Intake;
   readonly values: ValueFiles;
+  readonly housekeeper: Housekeeper;
   readonly #placement: Placement;
   readonly #supervisors: SupervisorPool;
   #audience: Audience | undefined;
@@ -53,8 +55,9 @@ export class Engine {
     const folder = await openStateFolder(settings.stateDir);
     let engine: Engine | undefined;
     try {
+      const capacity = detectCapacity(settings.resources ?? {}, folder.path);
       const store = await Store.open(folder.isTemporary ? undefined : join(folder.path, JOURNAL_FILE));
-      engine = new Engine(settings, folder, store, supervisorEntry);
+      engine = new Engine(settings, folder, store, supervisorEntry, capacity);
       await engine.#recover();
     } catch (error) {
       await (engine ? engine.#shutDown() : folder.release());
@@ -64,7 +67,13 @@ export class Engine {
     return engine;
   }
 
-  private constructor(settings: Settings, folder: StateFolder, store: Store, supervisorEntry: string) {
+  private constructor(
+    settings: Settings,
+    folder: StateFolder,
+    store: Store,
+    supervisorEntry: string,
+    capacity: Capacity,
+  ) {
     this.folder = folder;
     this.store = store;
     this.values = new ValueFiles(folder);
@@ -79,18 +88,20 @@ export class Engine {
       inspection: this.inspection,
       services: { startTimeoutMs: settings.startTimeoutMs, readLastLines },
     });
-    const chosen = Object.entries(settings.resources ?? {}).filter(([, amount]) => amount !== undefined);
-    const capacity = amountsOf({ ...detectCapacity(), ...Object.fromEntries(chosen) });
     this.dispatcher = new Dispatcher({
       stateDir: folder.path,
       store,
-      pool: new ResourcePool([...capacity, ...this.#placement.slots]),
+      pool: new ResourcePool([...amountsOf(capacity.resources), ...this.#placement.slots]),
+      gpuNames: capacity.gpuNames,
+      maxLogBytes: settings.maxLogBytes,
       placement: this.#placement,
       supervisors: this.#supervisors,
       registry: this.registry,
       announce: (event, job) => this.#announce(event, job),
     });
     this.intake = new Intake(store, this.#placement, folder.path, this.values);
+    const { intake, dispatcher } = this;
+    this.housekeeper = new Housekeeper(settings, { folder, table: store.table, intake, dispatcher });
   }
 
   announceTo(audience: Audience): void {
@@ -118,11 +129,13 @@ export class Engine {
 
   async #recover(): Promise<void> {
     await this.values.open(this.store.table.oldestFirst());
+    await this.housekeeper.open();
     await this.#placement.open();
     await this.dispatcher.adoptStoredJobs();
     await Promise.all(this.#placement.executors.map((executor) => executor.recovered?.()));
     await this.#until(() => this.#everyAssignment(({ hasNews }) => !hasNews));
     await this.store.settle();
+    this.housekeeper.beginRetention();
   }
 
   /** Lets admitted jobs reach their executors. One that has not by the deadline is left for the next runtime. */
@@ -149,6 +162,7 @@ export class Engine {
     await this.store.settle();
     this.#tellEarlyNews();
     this.dispatcher.close();
+    await Promise.all([this.#placement.environments.close(), this.housekeeper.close()]);
     const closings = [this.#supervisors, this.monitor, this.store, ...this.#placement.executors];
     const results = await Promise.allSettled(closings.map(async (part) => part.close?.()));
     this.inspection.close();
@@ -166,6 +180,7 @@ export class Engine {
   }
 
   #announce(event: JobEventName, job: JobRecord): void {
+    this.housekeeper.follow(event, job);
     if (this.#earlyNews) this.#earlyNews.push([event, this.dispatcher.infoOf(job)]);
     else if (this.#audience?.wants(event)) this.#audience.announce(event, this.dispatcher.infoOf(job));
   }

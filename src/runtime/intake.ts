@@ -1,22 +1,23 @@
-import { rm } from "node:fs/promises";
 import { TroupeError } from "../../actors/errors.js";
 import { isFinal } from "../../machines/statuses.js";
 import type { LargeValue, ValueFiles } from "../functions/value-files.js";
+import { JobFiles } from "../housekeeping/job-files.js";
 import type { ParsedSubmission } from "../jobs/submission.js";
 import { invalidInput } from "../jobs/validation.js";
 import type { Change, JobRecord } from "../store/records.js";
-import { logPathOf } from "../store/state-folder.js";
 import type { Store } from "../store/store.js";
 import { findCycle } from "./cycles.js";
 import type { Placement } from "./placement.js";
 
 export const MAX_SUBMITS_IN_FLIGHT = 1_000_000;
+// Few enough not to hold the event loop, and enough for retention to keep up with the fastest jobs.
+const DELETIONS_PER_WRITE = 4000;
 
 /** Adds jobs to the store and deletes them, minding the requests that are still on their way to the disk. */
 export class Intake {
+  readonly files: JobFiles;
   readonly #store: Store;
   readonly #placement: Placement;
-  readonly #stateDir: string;
   readonly #values: ValueFiles;
   /** Sequence numbers by id. */
   readonly #arriving = new Map<string, number>();
@@ -26,7 +27,7 @@ export class Intake {
   constructor(store: Store, placement: Placement, stateDir: string, values: ValueFiles) {
     this.#store = store;
     this.#placement = placement;
-    this.#stateDir = stateDir;
+    this.files = new JobFiles(stateDir, store.table);
     this.#values = values;
     store.beforeWrite = () => values.saveStaged();
     this.#lastSeq = store.table.lastSeq;
@@ -73,9 +74,21 @@ export class Intake {
         `Job ${JSON.stringify(job.id)} is ${job.status}. Stop it before deleting it.`,
       );
     }
-    const deletion = this.#leaving.get(job) ?? this.#remove(job).finally(() => this.#leaving.delete(job));
-    this.#leaving.set(job, deletion);
-    return deletion;
+    return this.deleteMany([job]);
+  }
+
+  /** The jobs must be finished. */
+  async deleteMany(jobs: readonly JobRecord[]): Promise<void> {
+    const fresh = jobs.filter((job) => !this.#leaving.has(job));
+    const deletion = this.#remove(fresh).finally(() => {
+      for (const job of fresh) this.#leaving.delete(job);
+    });
+    for (const job of fresh) this.#leaving.set(job, deletion);
+    await Promise.all(new Set(jobs.map((job) => this.#leaving.get(job))));
+  }
+
+  async deletionsSettled(): Promise<void> {
+    await Promise.allSettled(new Set(this.#leaving.values()));
   }
 
   #storeSubmits(changes: readonly Change[], largeArgs: readonly LargeValue[]): Promise<void> {
@@ -88,10 +101,14 @@ export class Intake {
     });
   }
 
-  async #remove(job: JobRecord): Promise<void> {
-    await this.#store.request([["delete", job.seq]]);
-    await rm(logPathOf(this.#stateDir, job), { force: true });
-    await this.#values.removeOf(job);
+  async #remove(jobs: readonly JobRecord[]): Promise<void> {
+    // A dependency that has gone counts as succeeded, so whatever is arriving must first get to see that it did not.
+    if (this.#arriving.size > 0 && jobs.some((job) => job.status !== "SUCCEEDED")) await this.#store.request([]);
+    for (let done = 0; done < jobs.length; done += DELETIONS_PER_WRITE) {
+      const part = jobs.slice(done, done + DELETIONS_PER_WRITE);
+      await this.files.removeAfter(part, () => this.#store.request(part.map((job) => ["delete", job.seq])));
+      await Promise.all(part.flatMap((job) => this.#values.removeOf(job) ?? []));
+    }
   }
 
   #seqsOf(ids: readonly string[]): number[] {

@@ -2,6 +2,7 @@ import { availableParallelism } from "node:os";
 import * as v from "valibot";
 import type { Executor } from "../../actors/executor.js";
 import type { Resources } from "../../machines/job-spec.js";
+import { type EventLogOptions, housekeepingOptions, type Retention } from "../housekeeping/options.js";
 import { type Inspect, inspectSchema } from "../inspector/listener.js";
 import { resourcesSchema } from "../jobs/resources-schema.js";
 import { dictionary, duration, fields, parseInput, path, wholeNumber } from "../jobs/validation.js";
@@ -25,6 +26,12 @@ export interface RuntimeOptions {
   executors?: Record<string, Executor>;
   /** Begin with the queue paused. */
   paused?: boolean;
+  /** Deletes finished jobs, with their files, once they pass a limit. Default: all are kept. */
+  retention?: Retention;
+  /** Limit on the output that is kept of each attempt on this machine: its head and its end. Default: none. */
+  maxLogBytes?: number;
+  /** Appends each change of status to a file, as a line of JSON in Ray's export format. Default: off. */
+  eventLog?: boolean | EventLogOptions;
   /** Limit on the time from a job's admission to its start. Default: 900,000. */
   startTimeoutMs?: number;
   /** How long a supervisor may leave a ping unanswered. Default: 10,000. */
@@ -60,6 +67,7 @@ const optionsSchema = fields({
   maxRunningJobs: v.optional(wholeNumber(1, 1_000_000), DEFAULT_MAX_RUNNING_JOBS),
   executors: v.optional(dictionary<Executor>(executorProblem), {}),
   paused: v.optional(v.boolean("must be true or false"), false),
+  ...housekeepingOptions,
   startTimeoutMs: v.optional(duration(1), DEFAULT_START_TIMEOUT_MS),
   pingTimeoutMs: v.optional(wholeNumber(10, 86_400_000), DEFAULT_PING_TIMEOUT_MS),
   supervisorThreads: v.optional(wholeNumber(1, 64), () => Math.min(4, Math.ceil(availableParallelism() / 4))),

@@ -2,6 +2,8 @@ import { join } from "node:path";
 import { messageOf, TroupeError } from "../../actors/errors.js";
 import type { Executor } from "../../actors/executor.js";
 import type { JobSpec } from "../../machines/job-spec.js";
+import { Environments } from "../environment/environments.js";
+import { needsSetUp } from "../environment/schema.js";
 import { invalidInput } from "../jobs/validation.js";
 import { createCommandExecutor } from "../launcher/command-executor.js";
 import { type Amount, type Demand, demandFor, unitsOf } from "../scheduler/demand.js";
@@ -26,6 +28,7 @@ export interface Place {
 
 /** The runtime's executors, and the choice among them. */
 export class Placement {
+  readonly environments: Environments;
   readonly #settings: Settings;
   readonly #stateDir: string;
   readonly #named: Map<string, Executor>;
@@ -35,6 +38,7 @@ export class Placement {
   constructor(settings: Settings, folder: StateFolder) {
     this.#settings = settings;
     this.#stateDir = folder.path;
+    this.environments = new Environments(folder, settings.launcher);
     this.#named = new Map(Object.entries(settings.executors));
     this.#commands = createCommandExecutor(folder, settings.launcher);
     this.#plainCommand = { name: null, executor: this.#commands, demand: PLAIN_DEMAND, laneKey: "commands" };
@@ -104,8 +108,11 @@ export class Placement {
       return { name, executor, demand: demandFor(slotsOf(name), undefined), laneKey: undefined };
 
     const plain = this.#plainCommand;
-    if (!spec.resources && spec.queueTimeoutMs === undefined) return plain;
+    const isSetUpFirst = needsSetUp(spec.runtimeEnv);
+    if (!spec.resources && spec.queueTimeoutMs === undefined && !isSetUpFirst) return plain;
     const demand = demandFor(LOCAL_SLOTS, spec.resources ?? {});
+    if (isSetUpFirst)
+      return { name: null, executor: this.environments.around(plain.executor), demand, laneKey: undefined };
     // A lane's slots are all alike, which GPUs are not, and a job in a lane cannot be timed out of the queue.
     const canShareSlots = demand.gpuUnits === 0 && spec.queueTimeoutMs === undefined;
     const laneKey = demand.key === PLAIN_DEMAND.key ? plain.laneKey : `${plain.laneKey} ${demand.key}`;

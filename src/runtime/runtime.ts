@@ -4,7 +4,6 @@ import { TroupeError } from "../../actors/errors.js";
 import type { JobStatus } from "../../machines/statuses.js";
 import type { AnyFunction, FunctionSubmission } from "../functions/function-submission.js";
 import type { PruneOptions } from "../housekeeping/options.js";
-import { jobsToPrune } from "../housekeeping/prune.js";
 import { type Inspect, inspectSchema, listenerOf } from "../inspector/listener.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
@@ -131,10 +130,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
 
   /** Deletes finished jobs and their files: those past a limit, or with no limit all. Resolves to how many. */
   async prune(options: PruneOptions = {}): Promise<number> {
-    const { store, intake } = this.#open();
-    const jobs = jobsToPrune(store.table, options);
-    await Promise.all(jobs.map((job) => intake.delete(job)));
-    return jobs.length;
+    return this.#open().housekeeper.prune(options);
   }
 
   /** Once this resolves, no further job is admitted until `resume`. Those already admitted go on. */

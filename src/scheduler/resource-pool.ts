@@ -14,7 +14,8 @@ export class ResourcePool {
   constructor(capacity: readonly Amount[]) {
     this.#total = new Map(capacity);
     this.#free = new Map(capacity);
-    this.#freeOnGpu = new Array(Math.floor(amountOf("gpus", this.#total.get("gpus") ?? 0))).fill(UNITS_PER_COUNT);
+    const gpuUnits = this.#total.get("gpus") ?? 0;
+    this.#freeOnGpu = new Array(Math.ceil(gpuUnits / UNITS_PER_COUNT)).fill(Math.min(gpuUnits, UNITS_PER_COUNT));
   }
 
   /** Whether the demand is free, even with `reserved` set aside. */
@@ -22,7 +23,7 @@ export class ResourcePool {
     for (const [resource, units] of demand.amounts) {
       if (units > (this.#free.get(resource) ?? 0) - (reserved?.get(resource) ?? 0)) return false;
     }
-    return demand.gpuUnits === 0 || this.#chooseGpus(demand) !== undefined;
+    return demand.gpuUnits === 0 || this.#chooseGpus(demand, reserved?.get("gpus")) !== undefined;
   }
 
   /** Returns the GPUs taken. An adopted job names its own, and takes its demand whether or not that fits. */
@@ -46,10 +47,12 @@ export class ResourcePool {
   }
 
   /** What the demand lacks right now, in words. */
-  shortfalls({ amounts }: Demand): string[] {
-    return amounts.flatMap(([resource, units]) => {
+  shortfalls(demand: Demand): string[] {
+    return demand.amounts.flatMap(([resource, units]) => {
       const free = Math.max(0, this.#free.get(resource) ?? 0);
       const have = `${amountOf(resource, free)} of ${this.use(resource).total} free`;
+      if (resource === "gpus" && units <= free && !this.#chooseGpus(demand))
+        return `${amountOf(resource, units)} gpus (${have}, but in pieces)`;
       return units > free ? `${amountOf(resource, units)} ${resource} (${have})` : [];
     });
   }
@@ -72,11 +75,14 @@ export class ResourcePool {
     }
   }
 
-  /** A fraction goes to the fullest device with room, which keeps whole devices for the jobs that need them. */
-  #chooseGpus({ gpuUnits }: Demand): number[] | undefined {
+  /**
+   * A fraction goes to the fullest device with room, which keeps whole devices for the jobs that need them. A
+   * reservation sets aside the emptiest devices whole: pieces of several add up to nothing that a job can use.
+   */
+  #chooseGpus({ gpuUnits }: Demand, reservedUnits = 0): number[] | undefined {
     const count = Math.ceil(gpuUnits / UNITS_PER_COUNT);
     const roomy = [...this.#freeOnGpu.entries()].filter(([, free]) => free >= Math.min(gpuUnits, UNITS_PER_COUNT));
-    if (roomy.length < count) return undefined;
+    if (roomy.length < count + Math.ceil(reservedUnits / UNITS_PER_COUNT)) return undefined;
     return roomy
       .sort(([, a], [, b]) => a - b)
       .slice(0, count)

@@ -22,8 +22,10 @@ export function fileKeyOf(job: JobRecord): string {
 }
 
 export function logPathOf(stateDir: string, job: JobRecord): string {
-  return `${stateDir}/logs/${fileKeyOf(job)}.log`;
+  return logPathOfKey(stateDir, fileKeyOf(job));
 }
+
+export const logPathOfKey = (stateDir: string, fileKey: string): string => `${stateDir}/logs/${fileKey}.log`;
 
 export async function openStateFolder(stateDir: string | undefined): Promise<StateFolder> {
   try {

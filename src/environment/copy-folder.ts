@@ -1,0 +1,33 @@
+import { constants } from "node:fs";
+import { copyFile, mkdir, symlink } from "node:fs/promises";
+import { join } from "node:path";
+import { type ListingOptions, listFiles } from "./list-files.js";
+
+// The journal's writes share Node's four file threads with these copies.
+const COPIES_AT_ONCE = 2;
+
+/** Copies what `listFiles` finds, with its modes. Resolves to the number of files. */
+export async function copyFolder(folder: string, destination: string, options: ListingOptions): Promise<number> {
+  const listed = await listFiles(folder, { ...options, keepInnerLinks: true });
+  await mkdir(destination, { recursive: true });
+  for (const entry of listed) {
+    options.signal?.throwIfAborted();
+    const path = join(destination, entry.path);
+    if (entry.kind === "directory") await mkdir(path, { mode: entry.mode | 0o700 });
+    else if (entry.kind === "link") await symlink(entry.target, path);
+  }
+
+  const files = listed.filter((entry) => entry.kind === "file");
+  const left = files.values();
+  const copyNext = async (): Promise<void> => {
+    for (const { source, path } of left) {
+      options.signal?.throwIfAborted();
+      await copyFile(source, join(destination, path), constants.COPYFILE_FICLONE);
+    }
+  };
+  // All have settled before a failure is passed on, so that nothing writes into a copy that is being removed.
+  for (const result of await Promise.allSettled(Array.from({ length: COPIES_AT_ONCE }, copyNext))) {
+    if (result.status === "rejected") throw result.reason;
+  }
+  return files.length;
+}

@@ -1,0 +1,70 @@
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { readdir, readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { workPathOf } from "../environment/paths.js";
+import { needsSetUp } from "../environment/schema.js";
+import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../store/durable-files.js";
+import type { JobTable } from "../store/job-table.js";
+import type { JobRecord } from "../store/records.js";
+import { fileKeyOf, logPathOfKey } from "../store/state-folder.js";
+import { removeTree } from "./remove-tree.js";
+
+const FILE_KEY = /^\d+-[0-9a-z]+$/;
+const REMOVALS_AT_ONCE = 4;
+
+/**
+ * Removes the logs and working copies of deleted jobs. A note of which are due is kept meanwhile, for the runtime that
+ * follows a crash. Sweeping away whatever has no job would cost every open a scan, and a salvaged folder its last logs.
+ */
+export class JobFiles {
+  readonly #stateDir: string;
+  readonly #notes: string;
+  readonly #table: JobTable;
+
+  constructor(stateDir: string, table: JobTable) {
+    this.#stateDir = stateDir;
+    this.#notes = join(stateDir, "deleting");
+    this.#table = table;
+  }
+
+  /** Removes the jobs' files once `commit` has deleted their records. */
+  async removeAfter(jobs: readonly JobRecord[], commit: () => Promise<void>): Promise<void> {
+    const hasFiles = (job: JobRecord): boolean =>
+      needsSetUp(job.spec.runtimeEnv) || existsSync(logPathOfKey(this.#stateDir, fileKeyOf(job)));
+    const keys = jobs.filter(hasFiles).map(fileKeyOf);
+    if (keys[0] === undefined) return commit();
+    const note = join(this.#notes, keys[0]);
+    try {
+      mkdirSync(this.#notes, { recursive: true, mode: PRIVATE_DIRECTORY });
+      writeFileSync(note, keys.map((key) => `${key}\n`).join(""), { mode: PRIVATE_FILE });
+    } catch {
+      // The disk may be full, and deleting is the remedy.
+    }
+    await commit().finally(() => this.#carryOut(note, keys));
+  }
+
+  /** Finishes the removals that a crash interrupted. */
+  async recover(): Promise<void> {
+    for (const name of await readdir(this.#notes).catch(() => [])) {
+      if (!FILE_KEY.test(name)) continue;
+      const note = join(this.#notes, name);
+      await this.#carryOut(
+        note,
+        (await readFile(note, "utf8")).split("\n").filter((key) => FILE_KEY.test(key)),
+      );
+    }
+  }
+
+  async #carryOut(note: string, keys: readonly string[]): Promise<void> {
+    const left = keys.filter((key) => !this.#table.withSeq(Number.parseInt(key, 10)));
+    const removeNext = async (): Promise<void> => {
+      for (let key = left.pop(); key; key = left.pop()) {
+        await rm(logPathOfKey(this.#stateDir, key), { force: true });
+        const workPath = workPathOf(this.#stateDir, key);
+        if (existsSync(workPath)) await removeTree(workPath);
+      }
+    };
+    await Promise.all(Array.from({ length: REMOVALS_AT_ONCE }, removeNext));
+    await rm(note, { force: true });
+  }
+}

@@ -1,0 +1,37 @@
+import { customAlphabet } from "nanoid";
+import { describeWork, type JobSpec } from "../../machines/job-spec.js";
+import type { JobInfo } from "../jobs/job-info.js";
+
+const newEventId = customAlphabet("0123456789abcdefABCDEF", 18);
+
+/** A status change in the format of Ray's EXPORT_SUBMISSION_JOB events, less the values of environment variables. */
+export function exportEventOf(info: JobInfo, spec: JobSpec): object {
+  return {
+    event_id: newEventId(),
+    timestamp: Math.floor(Date.now() / 1000),
+    source_type: "EXPORT_SUBMISSION_JOB",
+    event_data: {
+      submission_job_id: info.id,
+      status: info.status,
+      entrypoint: describeWork(spec),
+      message: info.message,
+      metadata: info.metadata ?? {},
+      start_time: String(info.submittedAt),
+      end_time: info.endedAt?.toString(),
+      error_type: info.errorType ?? undefined,
+      driver_exit_code: info.exitCode ?? undefined,
+      runtime_env_json: JSON.stringify(publicRuntimeEnvOf(spec)),
+    },
+  };
+}
+
+function publicRuntimeEnvOf({ origin, runtimeEnv }: JobSpec): object | null {
+  if (!origin?.ray) return runtimeEnv ? (inSnakeCase({ ...runtimeEnv, envVars: undefined }) as object) : null;
+  return origin.ray.runtimeEnv && { ...origin.ray.runtimeEnv, env_vars: undefined };
+}
+
+function inSnakeCase(value: unknown): unknown {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  const snake = (key: string): string => key.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [snake(key), inSnakeCase(inner)]));
+}
