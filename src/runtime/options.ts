@@ -54,7 +54,7 @@ function executorProblem(name: string, executor: unknown): string | undefined {
   return missing && `must be an executor, and has no ${missing}() method`;
 }
 
-const optionsSchema = fields({
+export const optionsSchema = fields({
   stateDir: v.optional(path),
   resources: v.optional(resourcesSchema),
   labels: v.optional(

@@ -5,7 +5,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { codeOf, TroupeError } from "../../actors/errors.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "./durable-files.js";
-import { connectTo, listenAt } from "./sockets.js";
+import { isListenedAt, listenAt } from "./sockets.js";
 
 export interface FolderLock {
   release(): Promise<void>;
@@ -21,7 +21,7 @@ export async function lockFolder(stateDir: string): Promise<FolderLock> {
   const directory = join(stateDir, "lock");
   await mkdir(directory, { recursive: true, mode: PRIVATE_DIRECTORY });
   const pathOf = (name: string | number): string => join(directory, String(name));
-  const numbers = async (): Promise<number[]> => (await readdir(directory)).map(Number).filter(Number.isInteger);
+  const numbers = (): Promise<number[]> => numbersIn(directory);
 
   // It listens before it gets its number, so that nobody finds a live owner's socket silent.
   const candidate = pathOf(`new-${randomUUID().slice(0, 8)}`);
@@ -63,13 +63,19 @@ export async function lockFolder(stateDir: string): Promise<FolderLock> {
   }
 }
 
+/** Whether a live runtime owns the folder. It changes nothing. */
+export async function isFolderHeld(stateDir: string): Promise<boolean> {
+  const directory = join(stateDir, "lock");
+  const numbers = await numbersIn(directory).catch(() => []);
+  return isListenedAt(join(directory, String(Math.max(0, ...numbers))));
+}
+
+async function numbersIn(directory: string): Promise<number[]> {
+  return (await readdir(directory)).map(Number).filter(Number.isInteger);
+}
+
 async function refuseIfHeld(stateDir: string, socketPath: string, ownerPath: string): Promise<void> {
-  // A frozen owner's backlog fills up in the end, and then connecting gives EAGAIN.
-  const isHeld = await connectTo(socketPath).then(
-    (socket) => socket?.destroy() !== undefined,
-    (error) => codeOf(error) === "EAGAIN" || Promise.reject(error),
-  );
-  if (!isHeld) return;
+  if (!(await isListenedAt(socketPath))) return;
   const owner = await readFile(ownerPath, "utf8").catch(() => "");
   throw new TroupeError(
     "STATE_LOCKED",

@@ -38,3 +38,11 @@ export function connectTo(path: string): Promise<Socket | undefined> {
     }
   });
 }
+
+export function isListenedAt(path: string): Promise<boolean> {
+  // A frozen listener's backlog fills up in the end, and then connecting gives EAGAIN.
+  return connectTo(path).then(
+    (socket) => socket?.destroy() !== undefined,
+    (error) => codeOf(error) === "EAGAIN" || Promise.reject(error),
+  );
+}
