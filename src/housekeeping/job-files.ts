@@ -7,6 +7,7 @@ import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../store/durable-files.js";
 import type { JobTable } from "../store/job-table.js";
 import type { JobRecord } from "../store/records.js";
 import { fileKeyOf, logPathOfKey } from "../store/state-folder.js";
+import { tailPathOf } from "./log-cap.js";
 import { removeTree } from "./remove-tree.js";
 
 const FILE_KEY = /^\d+-[0-9a-z]+$/;
@@ -59,9 +60,9 @@ export class JobFiles {
     const left = keys.filter((key) => !this.#table.withSeq(Number.parseInt(key, 10)));
     const removeNext = async (): Promise<void> => {
       for (let key = left.pop(); key; key = left.pop()) {
-        await rm(logPathOfKey(this.#stateDir, key), { force: true });
-        const workPath = workPathOf(this.#stateDir, key);
-        if (existsSync(workPath)) await removeTree(workPath);
+        const logPath = logPathOfKey(this.#stateDir, key);
+        const paths = [logPath, tailPathOf(logPath), workPathOf(this.#stateDir, key)];
+        for (const path of paths.filter(existsSync)) await removeTree(path);
       }
     };
     await Promise.all(Array.from({ length: REMOVALS_AT_ONCE }, removeNext));
