@@ -1,12 +1,11 @@
 import { isAbsolute, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import * as v from "valibot";
-import { messageOf, TroupeError } from "../../actors/errors.js";
 import type { FunctionSpec, JobOptions } from "../../machines/job-spec.js";
 import { invalidInput, path } from "../jobs/validation.js";
 import { randomName } from "../keeper/tokens.js";
 import type { LargeValue } from "./value-files.js";
-import { encodeValue } from "./values.js";
+import { encodeArgs } from "./values.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: only `any` lets every function's type stand here.
 export type AnyFunction = (...args: any[]) => unknown;
@@ -55,15 +54,10 @@ function pathOf(module: string | URL, cwd: string): string {
 
 /** Puts a copy of the arguments into the spec. Large ones are only named there, and are returned. */
 export function setArgs(spec: FunctionSpec, args: unknown[]): LargeValue | undefined {
-  try {
-    const encoded = encodeValue(args);
-    if (Buffer.isBuffer(encoded)) return setLargeArgs(spec, encoded);
-    spec.args = encoded;
-    return undefined;
-  } catch (error) {
-    const code = error instanceof RangeError ? "LIMIT_EXCEEDED" : "INVALID_INPUT";
-    throw new TroupeError(code, `args ${messageOf(error)}.`, { field: "args" });
-  }
+  const encoded = encodeArgs(args);
+  if (Buffer.isBuffer(encoded)) return setLargeArgs(spec, encoded);
+  spec.args = encoded;
+  return undefined;
 }
 
 export function setLargeArgs(spec: FunctionSpec, bytes: Buffer): LargeValue {

@@ -1,6 +1,6 @@
 import { isProxy } from "node:util/types";
 import { deserialize, serialize } from "node:v8";
-import { messageOf } from "../../actors/errors.js";
+import { messageOf, TroupeError } from "../../actors/errors.js";
 import type { StoredValue } from "../../machines/job-spec.js";
 
 export const MAX_VALUE_BYTES = 256 * 1024 * 1024;
@@ -35,6 +35,15 @@ export function encodeValue(value: unknown): InlineValue | Buffer {
     );
   }
   return bytes.length > MAX_INLINE_BYTES ? bytes : { v8: bytes.toString("base64") };
+}
+
+export function encodeArgs(args: readonly unknown[]): InlineValue | Buffer {
+  try {
+    return encodeValue(args);
+  } catch (error) {
+    const code = error instanceof RangeError ? "LIMIT_EXCEEDED" : "INVALID_INPUT";
+    throw new TroupeError(code, `args ${messageOf(error)}.`, { field: "args" });
+  }
 }
 
 export function decodeValue(value: InlineValue | Buffer): unknown {

@@ -43,26 +43,24 @@ export const listSchema = fields({
 
 /** One page of jobs, newest first. Pages stay in step while jobs are added and deleted. */
 export function listJobs(table: JobTable, options: ListOptions, infoOf: (job: JobRecord) => JobInfo): JobPage {
-  const {
-    status = JOB_STATUSES,
-    search,
-    metadata = {},
-    limit,
-    cursor,
-  } = parseInput(listSchema, options, "The options");
-  const statuses: readonly JobStatus[] = typeof status === "string" ? [status] : status;
-  const wanted = Object.entries(metadata);
-  const matches = (job: JobRecord): boolean =>
-    statuses.includes(job.status) &&
-    wanted.every(([key, value]) => job.spec.metadata?.[key] === value) &&
-    (!search || mentions(job, search));
-
-  const found = table.newestFirst(cursor ? Number(cursor) : Number.POSITIVE_INFINITY, limit + 1, matches);
+  const { limit, cursor, ...filter } = parseInput(listSchema, options, "The options");
+  const found = table.newestFirst(cursor ? Number(cursor) : Number.POSITIVE_INFINITY, limit + 1, matcherFor(filter));
   const page = found.slice(0, limit);
   return { jobs: page.map(infoOf), nextCursor: found.length > limit ? String(page.at(-1)?.seq) : null };
 }
 
-function mentions({ id, spec }: JobRecord, text: string): boolean {
+type Listed = Pick<JobRecord, "id" | "status"> & { spec: JobRecord["spec"] | JobInfo };
+
+export function matcherFor({ status, search, metadata = {} }: ListOptions): (job: Listed) => boolean {
+  const statuses: readonly JobStatus[] = typeof status === "string" ? [status] : (status ?? JOB_STATUSES);
+  const wanted = Object.entries(metadata);
+  return (job) =>
+    statuses.includes(job.status) &&
+    wanted.every(([key, value]) => job.spec.metadata?.[key] === value) &&
+    (!search || mentions(job, search));
+}
+
+function mentions({ id, spec }: Listed, text: string): boolean {
   const { metadata } = spec;
   return (
     id.includes(text) ||

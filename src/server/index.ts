@@ -1,1 +1,2 @@
-export const DEFAULT_PORT = 8265;
+export { DEFAULT_PORT, type ServeOptions } from "./options.js";
+export { type Server, serve } from "./serve.js";

@@ -1,0 +1,43 @@
+import { TroupeError } from "../../actors/errors.js";
+import type { RuntimeEvents } from "../runtime/runtime.js";
+
+/** The `1` in `/v1`. */
+export const API_VERSION = 1;
+
+/** Where in the log a reply's first byte is. A reader that is cut off adds what it has got, and asks from there. */
+export const LOG_OFFSET_HEADER = "troupe-log-offset";
+
+export const JOB_EVENTS = [
+  "job.submitted",
+  "job.started",
+  "job.progress",
+  "job.retrying",
+  "job.finished",
+  "job.deleted",
+] as const satisfies (keyof RuntimeEvents)[];
+
+export type JobEvent = (typeof JOB_EVENTS)[number];
+
+/** An id as part of a URL. Those that a URL cannot hold belong to no job. */
+export function pathPartOf(id: string): string {
+  if (typeof id === "string" && /^(?!\.\.?$)[^\p{Cs}]{1,768}$/u.test(id)) return encodeURIComponent(id);
+  throw new TroupeError("JOB_NOT_FOUND", `Job ${JSON.stringify(id)} does not exist.`);
+}
+
+/** Options as a query string: a list joined by commas, and a dictionary as `name.KEY=VALUE`. */
+export function queryOf(options: object): string {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(options)) {
+    if (value === undefined || value === null) continue;
+    if (typeof value !== "object" || Array.isArray(value)) query.set(name, String(value));
+    else for (const [key, text] of Object.entries(value)) query.set(`${name}.${key}`, String(text));
+  }
+  return query.size > 0 ? `?${query}` : "";
+}
+
+/** JSON in which a value that it cannot hold is null, which the server refuses, rather than `{}` or nothing. */
+export function exactJson(value: unknown): string {
+  return JSON.stringify(value ?? null, (_key, part) =>
+    ["bigint", "function", "symbol"].includes(typeof part) || part instanceof Map || part instanceof Set ? null : part,
+  );
+}

@@ -1,0 +1,93 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { TroupeError } from "../../actors/errors.js";
+import { isFinal } from "../../machines/statuses.js";
+import { newId } from "../jobs/ids.js";
+import type { LogOptions } from "../jobs/job.js";
+import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
+import { type JobPage, type ListOptions, listSchema, matcherFor } from "../jobs/listing.js";
+import type { Submission } from "../jobs/submission.js";
+import { parseInput } from "../jobs/validation.js";
+import { fromRayRecord } from "../ray/job-record.js";
+import { RayApi } from "../ray/ray-api.js";
+import { toSubmitRequest } from "../ray/to-submit-request.js";
+import type { Backend, JobRef } from "./backend.js";
+import type { Http } from "./http.js";
+
+const FIRST_POLL_MS = 50;
+const LONGEST_POLL_MS = 1000;
+
+const notInRay = (feature: string): TroupeError => new TroupeError("NOT_SUPPORTED", `Ray's API has no ${feature}.`);
+
+/** Jobs on a real Ray cluster. */
+export class RayBackend implements Backend {
+  readonly #api: RayApi;
+
+  constructor(http: Http) {
+    this.#api = new RayApi(http);
+  }
+
+  async submit(submission: Submission): Promise<JobRef> {
+    const request = await toSubmitRequest(submission, this.#api.http);
+    const id = request.submission_id ?? `raysubmit_${newId(16)}`;
+    await this.#api.submit({ ...request, submission_id: id });
+    return { id };
+  }
+
+  /** Ray sends every job, in no order, so the cursor is only a count. */
+  async list(options: ListOptions): Promise<JobPage> {
+    const { limit, cursor, ...filter } = parseInput(listSchema, options, "The options");
+    const matches = matcherFor(filter);
+    const jobs = (await this.#api.list())
+      .filter(({ type }) => type === "SUBMISSION")
+      .map(fromRayRecord)
+      .filter((info) => matches({ id: info.id, status: info.status, spec: info }))
+      .sort((a, b) => b.submittedAt - a.submittedAt);
+    const end = Number(cursor ?? 0) + limit;
+    return { jobs: jobs.slice(end - limit, end), nextCursor: end < jobs.length ? String(end) : null };
+  }
+
+  delete(id: string): Promise<void> {
+    return this.#api.delete(id);
+  }
+
+  async info({ id }: JobRef, signal?: AbortSignal): Promise<JobInfo> {
+    return fromRayRecord(await this.#api.get(id, signal));
+  }
+
+  async untilFinished(job: JobRef, signal?: AbortSignal): Promise<FinishedJobInfo> {
+    for (let pollMs = FIRST_POLL_MS; ; pollMs = Math.min(1.1 * pollMs, LONGEST_POLL_MS)) {
+      const info = await this.info(job, signal);
+      if (isFinal(info.status)) return info as FinishedJobInfo;
+      await delay(pollMs, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  requestStop({ id }: JobRef): Promise<boolean> {
+    return this.#api.stop(id);
+  }
+
+  async rerun(): Promise<never> {
+    throw notInRay("rerun");
+  }
+
+  async outcome(): Promise<never> {
+    throw notInRay("function jobs");
+  }
+
+  async *streamLogs({ id }: JobRef, options: LogOptions & { follow?: boolean }): AsyncGenerator<Buffer> {
+    const { tail, attempt = 1, follow, signal } = options;
+    let { offset = 0 } = options;
+    if (attempt !== 1) throw notInRay("attempts");
+    if (!follow || tail !== undefined) {
+      const rest = Buffer.from(await this.#api.logs(id, signal)).subarray(offset);
+      const lines = tail === undefined ? undefined : rest.toString().split(/(?<=\n)/);
+      yield lines ? Buffer.from(lines.slice(Math.max(0, lines.length - Number(tail))).join("")) : rest;
+      offset += rest.length;
+    }
+    if (follow) yield* this.#api.tail(id, { offset, signal });
+  }
+
+  close(): void {
+    this.#api.http.close();
+  }
+}

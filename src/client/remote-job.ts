@@ -1,0 +1,98 @@
+import { Alarm } from "../../actors/alarm.js";
+import { TroupeError } from "../../actors/errors.js";
+import { isFinal } from "../../machines/statuses.js";
+import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
+import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
+import type { Backend, JobRef } from "./backend.js";
+
+const LAST_LOOK_MS = 1000;
+
+/** A job on a server. */
+export class RemoteJob implements Job {
+  readonly id: string;
+  readonly #ref: JobRef;
+  readonly #backend: Backend;
+  /** A final status never changes, and the job may be deleted. */
+  #final: FinishedJobInfo | undefined;
+
+  constructor(backend: Backend, job: JobRef | JobInfo) {
+    this.id = job.id;
+    this.#ref = { id: job.id, submittedAt: job.submittedAt };
+    this.#backend = backend;
+    if ("status" in job) this.#note(job);
+  }
+
+  async info(): Promise<JobInfo> {
+    return structuredClone(this.#final ?? this.#note(await this.#backend.info(this.#ref)));
+  }
+
+  async wait({ timeoutMs, signal }: WaitOptions = {}): Promise<FinishedJobInfo> {
+    if (timeoutMs !== undefined && !(typeof timeoutMs === "number" && timeoutMs >= 0)) {
+      throw new TroupeError("INVALID_INPUT", "timeoutMs must be a number of milliseconds.", { field: "timeoutMs" });
+    }
+    this.#final ??= await (timeoutMs === undefined
+      ? this.#backend.untilFinished(this.#ref, signal)
+      : this.#waitAtMost(timeoutMs, signal));
+    return structuredClone(this.#final);
+  }
+
+  async result(options?: WaitOptions): Promise<unknown> {
+    const info = await this.wait(options);
+    const { value, ...thrown } =
+      info.module === undefined ? {} : await this.#backend.outcome(this.#ref, options?.signal);
+    if (info.status !== "SUCCEEDED") throw new JobError(info, thrown);
+    return value;
+  }
+
+  async stop(): Promise<FinishedJobInfo> {
+    await this.requestStop();
+    return this.wait();
+  }
+
+  async requestStop(): Promise<boolean> {
+    return !this.#final && this.#backend.requestStop(this.#ref);
+  }
+
+  async rerun(options: { id?: string } = {}): Promise<Job> {
+    return new RemoteJob(this.#backend, await this.#backend.rerun(this.#ref, options));
+  }
+
+  async logs(options?: LogOptions): Promise<string> {
+    const { joinText } = await import("../logs/job-log.js");
+    return joinText(this.streamLogs({ ...options, follow: false }));
+  }
+
+  async *tailLogs(options?: LogOptions): AsyncIterable<string> {
+    const { decodeText } = await import("../logs/read-log.js");
+    yield* decodeText(this.streamLogs({ ...options, follow: true }));
+  }
+
+  streamLogs(options: LogOptions & { follow?: boolean } = {}): AsyncIterable<Uint8Array> {
+    return this.#backend.streamLogs(this.#ref, options);
+  }
+
+  #note(info: JobInfo): JobInfo {
+    if (isFinal(info.status)) this.#final = info as FinishedJobInfo;
+    return info;
+  }
+
+  async #waitAtMost(timeoutMs: number, signal: AbortSignal | undefined): Promise<FinishedJobInfo> {
+    const timeUp = new AbortController();
+    const alarm = new Alarm(Date.now() + timeoutMs, () => timeUp.abort());
+    try {
+      return await this.#backend.untilFinished(this.#ref, AbortSignal.any([timeUp.signal, signal ?? timeUp.signal]));
+    } catch (error) {
+      if (error !== timeUp.signal.reason) throw error;
+    } finally {
+      alarm.cancel();
+    }
+    // With a short limit, the time may be up before the first answer has come.
+    const info = await this.#backend.info(this.#ref, AbortSignal.timeout(LAST_LOOK_MS)).catch(() => undefined);
+    if (info && isFinal(info.status)) return info as FinishedJobInfo;
+    const state = info ? `is still ${info.status}` : "could not be looked up";
+    throw new TroupeError(
+      "WAIT_TIMED_OUT",
+      `Job ${JSON.stringify(this.id)} ${state} after ${timeoutMs} ms. It goes on.`,
+    );
+  }
+}

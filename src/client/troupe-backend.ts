@@ -1,0 +1,110 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { codeOf } from "../../actors/errors.js";
+import type { LogOptions } from "../jobs/job.js";
+import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
+import type { JobPage, ListOptions } from "../jobs/listing.js";
+import type { Submission } from "../jobs/submission.js";
+import type { Backend, JobRef } from "./backend.js";
+import { FinishWatch } from "./finish-watch.js";
+import { clientClosed, type Http } from "./http.js";
+import { LOG_OFFSET_HEADER, pathPartOf, queryOf } from "./protocol.js";
+
+const RESUME_MS = 20;
+
+function pathOf({ id, submittedAt }: JobRef, suffix = "", query?: object): string {
+  return `/v1/jobs/${pathPartOf(id)}${suffix}${queryOf({ ...query, submittedAt })}`;
+}
+
+/** Jobs through Troupe's own API. */
+export class TroupeBackend implements Backend {
+  readonly http: Http;
+  readonly #isLocal: boolean;
+  readonly #finishes: FinishWatch;
+  #writer: Promise<typeof import("./submission-body.js")> | undefined;
+
+  /** A local server sees this machine's files. */
+  constructor(http: Http, isLocal: boolean) {
+    this.http = http;
+    this.#isLocal = isLocal;
+    this.#finishes = new FinishWatch(http);
+  }
+
+  async submit(submission: Submission): Promise<JobInfo> {
+    const { toBody, keyed } = await this.#loadWriter();
+    return this.http.json(keyed("/v1/jobs", await toBody(submission, this.http, this.#isLocal)));
+  }
+
+  async submitMany(submissions: readonly Submission[]): Promise<JobRef[]> {
+    const { toBatchBody, keyed } = await this.#loadWriter();
+    const request = keyed("/v1/batches", await toBatchBody(submissions, this.http, this.#isLocal));
+    const { ids, submittedAt } = await this.http.json<{ ids: string[]; submittedAt: number }>(request);
+    return ids.map((id) => ({ id, submittedAt }));
+  }
+
+  async list(options: ListOptions): Promise<JobPage> {
+    return this.http.json({ path: `/v1/jobs${queryOf(options)}` });
+  }
+
+  async delete(id: string): Promise<void> {
+    // Pinned first, so that a repeat cannot delete a new job with the same id.
+    const path = pathOf(await this.info({ id }));
+    let mayBeDone = false;
+    await this.http.bytes({ method: "DELETE", path, onDoubt: () => (mayBeDone = true) }).catch((error) => {
+      if (!mayBeDone || codeOf(error) !== "JOB_NOT_FOUND") throw error;
+    });
+  }
+
+  async info(job: JobRef, signal?: AbortSignal): Promise<JobInfo> {
+    return this.http.json({ path: pathOf(job), signal });
+  }
+
+  untilFinished(job: JobRef, signal?: AbortSignal): Promise<FinishedJobInfo> {
+    return this.#finishes.until(job, () => this.info(job, signal), signal);
+  }
+
+  async requestStop(job: JobRef): Promise<boolean> {
+    return (await this.http.json<{ stopped: boolean }>({ method: "POST", path: pathOf(job, "/stop") })).stopped;
+  }
+
+  rerun(job: JobRef, options: { id?: string }): Promise<JobInfo> {
+    return this.http.json({
+      method: "POST",
+      path: pathOf(job, "/rerun"),
+      body: JSON.stringify(options),
+      isUnsafe: true,
+    });
+  }
+
+  async outcome(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }> {
+    const { decodeOutcome } = await import("./values.js");
+    return decodeOutcome(await this.http.bytes({ path: pathOf(job, "/result", { encoding: "v8" }), signal }));
+  }
+
+  async *streamLogs(job: JobRef, { signal, ...options }: LogOptions & { follow?: boolean }): AsyncGenerator<Buffer> {
+    for (let query = options; ; await delay(RESUME_MS)) {
+      const response = await this.http.open({ path: pathOf(job, "/logs", query), signal, silenceMs: 0 });
+      let offset = Number(response.headers[LOG_OFFSET_HEADER]);
+      try {
+        for await (const chunk of response) {
+          offset += chunk.length;
+          yield chunk;
+        }
+        return;
+      } catch {
+        this.http.checkWanted(signal);
+        query = { ...options, tail: undefined, offset };
+      }
+    }
+  }
+
+  close(): void {
+    this.http.close();
+    this.#finishes.onFailure(clientClosed());
+  }
+
+  /** Listing and reading, which must start fast, need none of this. */
+  #loadWriter() {
+    this.#writer ??= import("./submission-body.js");
+    return this.#writer;
+  }
+}

@@ -1,0 +1,85 @@
+import websocket from "@fastify/websocket";
+import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
+import { messageOf, TroupeError } from "../../actors/errors.js";
+import { invalidInput } from "../jobs/validation.js";
+import type { ServerContext } from "./context.js";
+import { publicErrorOf, sendError } from "./errors.js";
+import { addEventRoutes } from "./event-routes.js";
+import { Guard } from "./guard.js";
+import { addJobRoutes } from "./job-routes.js";
+import type { ServeSettings } from "./options.js";
+import { addRayRoutes } from "./ray-routes.js";
+import { addRuntimeRoutes } from "./runtime-routes.js";
+
+export const MAX_BODY_BYTES = 64 * 2 ** 20;
+// An id of 256 characters, each escaped as three bytes.
+const LONGEST_PATH_PART = 256 * 9;
+
+/** Every route, behind the guard. A route needs the token unless it has `config: { isOpen: true }`. */
+export async function createApp(context: ServerContext, settings: ServeSettings): Promise<FastifyInstance> {
+  const app = createFramework(settings);
+  // First, so that the plugin closes the socket of a handshake that the guard refuses.
+  await app.register(websocket, { options: { maxPayload: 1024 }, preClose: () => dropWebsockets(app) });
+
+  const guard = new Guard(context.token, settings.host, settings.allowedHosts);
+  app.addHook("onRequest", (request, reply, done) => {
+    reply.header("x-content-type-options", "nosniff").header("cache-control", "no-store");
+    done(guard.refusalOf(request));
+  });
+
+  addJobRoutes(app, context);
+  addEventRoutes(app, context);
+  addRuntimeRoutes(app, context);
+  addRayRoutes(app, context);
+  return app;
+}
+
+function createFramework({ tls, onError }: ServeSettings): FastifyInstance {
+  const fail = (error: unknown, request: FastifyRequest, reply: FastifyReply): void => {
+    const known = publicErrorOf(error, request);
+    if (!known && !reply.raw.destroyed) onError?.(error);
+    sendError(reply, known ?? new TroupeError("SERVER_ERROR", "The server failed to answer. Its own output says why."));
+  };
+  let app: FastifyInstance;
+  try {
+    app = fastify({
+      https: tls ?? null,
+      bodyLimit: MAX_BODY_BYTES,
+      exposeHeadRoutes: false,
+      routerOptions: { maxParamLength: LONGEST_PATH_PART, ignoreTrailingSlash: true },
+      frameworkErrors: fail,
+    }) as unknown as FastifyInstance;
+  } catch (error) {
+    throw tls ? invalidInput("tls", `must be a certificate and its key (${messageOf(error)})`) : error;
+  }
+  app.setErrorHandler(fail).setNotFoundHandler((request, reply) => refuseUnknownRoute(app, request, reply));
+  // Ray ignores Content-Type, and `curl -d` sends the wrong one.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", { parseAs: "buffer" }, async (_request: unknown, body: Buffer) => parseJson(body));
+  return app;
+}
+
+function parseJson(body: Buffer): unknown {
+  try {
+    return body.length === 0 ? undefined : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(body));
+  } catch {
+    // The parser's own message quotes the text, which may hold a secret.
+    throw invalidInput("The body", "must be JSON, in UTF-8");
+  }
+}
+
+function refuseUnknownRoute(app: FastifyInstance, { url, method }: FastifyRequest, reply: FastifyReply): void {
+  const allowed = (["GET", "POST", "PUT", "DELETE"] as const).filter((other) => app.findRoute({ method: other, url }));
+  if (allowed.length === 0) {
+    sendError(reply, new TroupeError("NOT_FOUND", "There is no such route. GET /v1/openapi.json lists them."));
+  } else {
+    const error = new TroupeError("NOT_FOUND", `This route takes ${allowed.join(" or ")}, not ${method}.`);
+    sendError(reply.header("allow", allowed.join(", ")), error, 405);
+  }
+}
+
+/** With no close frame, which Ray's client would take for the end of the job that it follows. */
+function dropWebsockets({ websocketServer }: FastifyInstance): void {
+  for (const socket of websocketServer.clients) socket.terminate();
+  websocketServer.close();
+}

@@ -1,0 +1,42 @@
+import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
+import { type ErrorCode, TroupeError } from "../../actors/errors.js";
+
+const STATUS_OF: Partial<Record<ErrorCode, number>> = {
+  INVALID_INPUT: 400,
+  NOT_SUPPORTED: 400,
+  UNAUTHORIZED: 401,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  JOB_NOT_FOUND: 404,
+  ID_TAKEN: 409,
+  JOB_NOT_FINISHED: 409,
+  JOB_FAILED: 409,
+  JOB_STOPPED: 409,
+  LIMIT_EXCEEDED: 413,
+  RUNTIME_CLOSED: 503,
+  STATE_WRITE_FAILED: 507,
+};
+
+export function jobNotFound(id: string): TroupeError {
+  return new TroupeError("JOB_NOT_FOUND", `Job ${id} does not exist.`);
+}
+
+/** The error as a client may see it, or undefined for a fault of our own, whose details stay here. */
+export function publicErrorOf(error: unknown, request: FastifyRequest): TroupeError | undefined {
+  if (error instanceof TroupeError) return error;
+  const { statusCode = 500, message } = error as FastifyError;
+  if (statusCode === 413) {
+    const limit = request.routeOptions.bodyLimit / 2 ** 20;
+    return new TroupeError("LIMIT_EXCEEDED", `The body is over the limit of ${limit} MiB.`);
+  }
+  return statusCode < 500 ? new TroupeError("INVALID_INPUT", message) : undefined;
+}
+
+export function sendError(reply: FastifyReply, error: TroupeError, status = STATUS_OF[error.code] ?? 500): void {
+  const { code, message, field } = error;
+  reply.code(status);
+  if (status === 401) reply.header("www-authenticate", "Bearer");
+  // Ray's clients show the body to their user as it is.
+  if (reply.request.url.startsWith("/api/")) reply.type("text/plain; charset=utf-8").send(message);
+  else reply.send({ code, message, field });
+}

@@ -1,0 +1,128 @@
+import { open } from "node:fs/promises";
+import { isTypedArray } from "node:util/types";
+import type { FastifyInstance } from "fastify";
+import * as v from "valibot";
+import { codeOf, TroupeError } from "../../actors/errors.js";
+import { LOG_OFFSET_HEADER } from "../client/protocol.js";
+import { encodeOutcome } from "../client/values.js";
+import type { Job } from "../jobs/job.js";
+import { listSchema } from "../jobs/listing.js";
+import { commandSchema, functionSchema, type Submission } from "../jobs/submission.js";
+import { duration, fields, invalidInput, parseInput, wholeNumber } from "../jobs/validation.js";
+import { logRangeOf } from "../logs/job-log.js";
+import { startOfLastLines } from "../logs/last-lines.js";
+import { type LogRange, sizeOfLog } from "../logs/read-log.js";
+import { logPathOf } from "../store/state-folder.js";
+import { type JobRequest, type ServerContext, sendStream } from "./context.js";
+import { parseQuery } from "./query.js";
+import { described } from "./route-docs.js";
+import { submitOnce } from "./submitting.js";
+
+const submittedAt = v.optional(wholeNumber(0));
+const waitQuery = fields({ timeoutMs: v.optional(duration(0)), submittedAt });
+const logQuery = fields({
+  tail: v.optional(wholeNumber(0)),
+  attempt: v.optional(wholeNumber(1)),
+  offset: v.optional(wholeNumber(0)),
+  follow: v.optional(v.boolean("must be true or false")),
+  submittedAt,
+});
+const resultQuery = fields({ encoding: v.optional(v.picklist(["json", "v8"], 'must be "json" or "v8"')), submittedAt });
+const anyJob = v.union([commandSchema, functionSchema]);
+const rerunBody = fields({ id: commandSchema.entries.id });
+
+/** Our own API for jobs. */
+export function addJobRoutes(app: FastifyInstance, context: ServerContext): void {
+  const { runtime } = context;
+  const jobOf = async (request: JobRequest): Promise<Job> => (await context.find(request)).job;
+
+  app.get("/v1/jobs", described("List jobs, newest first", { query: listSchema }), (request) =>
+    runtime.list(parseQuery(listSchema, request)),
+  );
+
+  app.post("/v1/jobs", described("Submit a job", { body: anyJob }), async (request) => {
+    const submit = async ([submission]: Submission[]) => [await runtime.submit(submission as Submission)];
+    const [job] = await submitOnce(context, request, [request.body], submit);
+    return job?.info();
+  });
+
+  app.post("/v1/batches", described("Submit jobs, all or none", { body: v.array(anyJob) }), async (request) => {
+    if (!Array.isArray(request.body)) throw invalidInput("The batch", "must be an array of jobs");
+    const jobs = await submitOnce(context, request, request.body, (submissions) => runtime.submitMany(submissions));
+    return { ids: jobs.map(({ id }) => id), submittedAt: (await jobs[0]?.info())?.submittedAt ?? null };
+  });
+
+  app.get("/v1/jobs/:id", described("Get a job"), async (request: JobRequest) => (await jobOf(request)).info());
+
+  app.delete("/v1/jobs/:id", described("Delete a finished job and its files"), async (request: JobRequest) => {
+    await runtime.delete((await jobOf(request)).id);
+    return { deleted: true };
+  });
+
+  app.post("/v1/jobs/:id/stop", described("Ask a job to stop"), async (request: JobRequest) => ({
+    stopped: await (await jobOf(request)).requestStop(),
+  }));
+
+  const rerunDoc = described("Submit a finished job again, as a new one", { body: rerunBody });
+  app.post("/v1/jobs/:id/rerun", rerunDoc, async (request: JobRequest) => {
+    const options = parseInput(rerunBody, request.body ?? {}, "The body");
+    return (await (await jobOf(request)).rerun(options)).info();
+  });
+
+  const waitDoc = described("Get a job once it has ended, or as it is when timeoutMs is up", { query: waitQuery });
+  app.get("/v1/jobs/:id/wait", waitDoc, async (request: JobRequest, reply) => {
+    const { timeoutMs } = parseQuery(waitQuery, request);
+    const job = await jobOf(request);
+    return job
+      .wait({ timeoutMs, signal: context.signalFor(reply) })
+      .catch((error) => (codeOf(error) === "WAIT_TIMED_OUT" ? job.info() : Promise.reject(error)));
+  });
+
+  const resultDoc = described("Get the value that a finished function returned", { query: resultQuery });
+  app.get("/v1/jobs/:id/result", resultDoc, async (request: JobRequest, reply) => {
+    const { encoding } = parseQuery(resultQuery, request);
+    const { job, record } = await context.find(request);
+    if (!record.ending) {
+      throw new TroupeError(
+        "JOB_NOT_FINISHED",
+        `Job ${JSON.stringify(job.id)} is ${record.status}. Wait for it first.`,
+      );
+    }
+    if (encoding !== "v8") return reply.type("application/json").send(resultAsJson(await job.result()));
+    return encodeOutcome(
+      record.status === "SUCCEEDED" ? { value: await job.result() } : { thrown: record.ending.thrown },
+    );
+  });
+
+  const replyType = "text/plain; charset=utf-8";
+  const logsDoc = described("Read or follow a job's log, byte for byte", { query: logQuery, replyType });
+  app.get("/v1/jobs/:id/logs", logsDoc, async (request: JobRequest, reply) => {
+    const { tail, attempt, offset: skipped = 0, follow } = parseQuery(logQuery, request);
+    const { job, record } = await context.find(request);
+    const range = logRangeOf(record, { tail, attempt, offset: skipped });
+    const offset = skipped + (await bytesBeforeTail(logPathOf(context.backstage.folder.path, record), range));
+    reply.header(LOG_OFFSET_HEADER, offset);
+    await sendStream(reply, replyType, job.streamLogs({ attempt, offset, follow, signal: context.signalFor(reply) }));
+  });
+}
+
+function resultAsJson(value: unknown = null): string {
+  const plain = (_key: string, part: unknown): unknown => {
+    if (typeof part === "bigint") return String(part);
+    return part instanceof Map || part instanceof Set || isTypedArray(part) ? [...part] : part;
+  };
+  try {
+    return JSON.stringify({ value }, plain);
+  } catch {
+    throw new TroupeError("NOT_SUPPORTED", "The value is circular, or too big for JSON. Ask for encoding=v8.");
+  }
+}
+
+async function bytesBeforeTail(path: string, range: LogRange): Promise<number> {
+  const { start, tail } = range;
+  if (tail === undefined) return 0;
+  const size = await sizeOfLog(path, range);
+  if (size === 0) return 0;
+  const file = await open(path);
+  return (await startOfLastLines(file, tail, start, start + size).finally(() => file.close())) - start;
+}

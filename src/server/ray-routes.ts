@@ -1,0 +1,142 @@
+import { createHash } from "node:crypto";
+import { hostname } from "node:os";
+import type { WebSocket } from "@fastify/websocket";
+import { serialize as serializeCookie } from "cookie";
+import type { FastifyInstance, FastifyRequest } from "fastify";
+import { TroupeError } from "../../actors/errors.js";
+import { API_VERSION } from "../client/protocol.js";
+import type { Job } from "../jobs/job.js";
+import type { JobInfo } from "../jobs/job-info.js";
+import { invalidInput } from "../jobs/validation.js";
+import { decodeText } from "../logs/read-log.js";
+import { toRayRecord } from "../ray/job-record.js";
+import { fromSubmitRequest, inRayTerms, submitRequestSchema } from "../ray/submit-request.js";
+import { RAY_API_VERSION, RAY_VERSION } from "../ray/wire.js";
+import { type JobRequest, type ServerContext, sendStream } from "./context.js";
+import { TOKEN_COOKIE } from "./guard.js";
+import { MAX_PACKAGE_BYTES, packageTooBig } from "./packages.js";
+import { described } from "./route-docs.js";
+
+const JSON_TYPE = "application/json; charset=utf-8";
+const COOKIE_SECONDS = 30 * 86_400;
+const JOBS_PER_CHUNK = 500;
+
+type PackageRequest = FastifyRequest<{ Params: { name: string } }>;
+
+/** Ray's Jobs API. Its client wants exactly 200, and fails on any key in a reply that it does not know. */
+export function addRayRoutes(app: FastifyInstance, context: ServerContext): void {
+  const { runtime, backstage, packages } = context;
+  const nodeId = createHash("sha224").update(`${hostname()}:${backstage.folder.path}`).digest("hex");
+  const recordOf = (info: JobInfo) =>
+    toRayRecord(info, backstage.store.table.withId(info.id)?.spec.origin, { id: nodeId, address: context.url });
+
+  app.get("/api/version", described("Get the versions of the APIs"), async () => ({
+    version: RAY_API_VERSION,
+    ray_version: RAY_VERSION,
+    ray_commit: "troupe",
+    session_name: "troupe",
+    troupe: { apiVersion: API_VERSION, hostname: hostname() },
+  }));
+
+  app.get("/api/authentication_mode", { config: { isOpen: true } }, async () => ({ authentication_mode: "token" }));
+
+  app.post("/api/authenticate", described("Trade the token for a cookie"), async ({ protocol, headers }, reply) => {
+    const secure = protocol === "https" || headers.origin?.startsWith("https:");
+    const attributes = { httpOnly: true, sameSite: "strict", path: "/", maxAge: COOKIE_SECONDS, secure } as const;
+    reply.header("set-cookie", serializeCookie(TOKEN_COOKIE, context.token, attributes));
+    return { status: "authenticated" };
+  });
+
+  app.post("/api/jobs/", described("Submit a job", { body: submitRequestSchema }), async ({ body }) => {
+    const submission = fromSubmitRequest(body);
+    const submit = async () => runtime.submit(packages.withPaths(submission));
+    const { id } = await submit().catch((error) => Promise.reject(inRayTerms(error)));
+    return { job_id: id, submission_id: id };
+  });
+
+  app.get("/api/jobs/", described("List all jobs, newest first"), async (_request, reply) => {
+    let page = await runtime.list({ limit: JOBS_PER_CHUNK });
+    async function* allPages(): AsyncGenerator<string> {
+      yield JSON.stringify(page.jobs.map(recordOf)).slice(0, -1);
+      while (page.nextCursor) {
+        // A client that keeps up would otherwise have the event loop to itself.
+        await new Promise(setImmediate);
+        page = await runtime.list({ limit: JOBS_PER_CHUNK, cursor: page.nextCursor });
+        yield page.jobs.map((info) => `,${JSON.stringify(recordOf(info))}`).join("");
+      }
+      yield "]";
+    }
+    await sendStream(reply, JSON_TYPE, allPages());
+  });
+
+  app.get("/api/jobs/:id", described("Get a job"), async (request: JobRequest) => {
+    const { job } = await context.find(request);
+    return recordOf(await job.info());
+  });
+
+  app.post("/api/jobs/:id/stop", described("Ask a job to stop"), async (request: JobRequest) => {
+    const { job } = await context.find(request);
+    return { stopped: await job.requestStop() };
+  });
+
+  app.delete("/api/jobs/:id", described("Delete a finished job"), async (request: JobRequest) => {
+    const { job } = await context.find(request);
+    await runtime.delete(job.id);
+    return { deleted: true };
+  });
+
+  app.get("/api/jobs/:id/logs", described("Get a job's whole log"), async (request: JobRequest, reply) => {
+    const { job } = await context.find(request);
+    await sendStream(reply, JSON_TYPE, asLogsReply(job.streamLogs({ signal: context.signalFor(reply) })));
+  });
+
+  const followed = new WeakMap<FastifyRequest, Job>();
+  app.route({
+    method: "GET",
+    url: "/api/jobs/:id/logs/tail",
+    ...described("Follow a job's log over a websocket"),
+    // Before the handshake, so that an unknown id is a 404.
+    preHandler: async (request) => void followed.set(request, (await context.find(request as JobRequest)).job),
+    handler: () => Promise.reject(invalidInput("This route", "is a websocket. Over plain HTTP, drop /tail")),
+    wsHandler: (socket, request) => tail(followed.get(request) as Job, socket),
+  });
+
+  const packageUrl = "/api/packages/gcs/:name";
+  app.get(packageUrl, described("Ask whether a package is here"), async ({ params }: PackageRequest) => {
+    if (await packages.hold(params.name)) return "";
+    throw new TroupeError("NOT_FOUND", `Package ${params.name} does not exist.`);
+  });
+
+  app.register(async (uploads) => {
+    // The handler takes the body as a stream.
+    uploads.removeAllContentTypeParsers();
+    uploads.addContentTypeParser("*", async () => {});
+    uploads.put(packageUrl, described("Upload a zip or a wheel"), async ({ params, headers, raw }: PackageRequest) => {
+      if (Number(headers["content-length"]) > MAX_PACKAGE_BYTES) throw packageTooBig();
+      await packages.add(params.name, raw);
+      return "";
+    });
+  });
+}
+
+/** `{ "logs": "..." }`, without ever holding the log whole. */
+async function* asLogsReply(bytes: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
+  yield '{"logs":"';
+  for await (const text of decodeText(bytes)) yield JSON.stringify(text).slice(1, -1);
+  yield '"}';
+}
+
+/** Closes only once the final status is stored, which is when `ray job submit` reads it. */
+async function tail(job: Job, socket: WebSocket): Promise<void> {
+  const left = new AbortController();
+  socket.once("close", () => left.abort());
+  try {
+    for await (const text of job.tailLogs({ signal: left.signal })) {
+      await new Promise<void>((resolve, reject) => socket.send(text, (error) => (error ? reject(error) : resolve())));
+    }
+    socket.close(1000);
+  } catch {
+    // Ray's client takes any close frame for success.
+    socket.terminate();
+  }
+}

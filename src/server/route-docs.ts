@@ -1,0 +1,20 @@
+import type * as v from "valibot";
+
+/** What the OpenAPI description says of a route. The schemas are the ones that validate its input. */
+export interface RouteDoc {
+  summary: string;
+  query?: { entries: v.ObjectEntries };
+  body?: v.GenericSchema;
+  /** The reply's media type. Default: JSON. */
+  replyType?: string;
+}
+
+declare module "fastify" {
+  interface FastifyContextConfig {
+    doc?: RouteDoc;
+  }
+}
+
+export function described(summary: string, details?: Omit<RouteDoc, "summary">) {
+  return { config: { doc: { summary, ...details } } };
+}

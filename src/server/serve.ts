@@ -1,0 +1,72 @@
+import { rm } from "node:fs/promises";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import type { FastifyInstance } from "fastify";
+import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
+import { type LocalServer, SERVER_FILE } from "../client/local-server.js";
+import { withholdFromJobs } from "../process/host-environment.js";
+import { BACKSTAGE } from "../runtime/backstage.js";
+import { replaceFile } from "../store/durable-files.js";
+import { createApp } from "./app.js";
+import { ServerContext } from "./context.js";
+import { parseServeOptions, type ServeOptions, type ServeSettings } from "./options.js";
+import { chooseToken } from "./token.js";
+
+const CLOSE_GRACE_MS = 2000;
+
+export interface Server extends AsyncDisposable {
+  /** Such as `http://127.0.0.1:8265`. */
+  readonly url: string;
+  readonly token: string;
+  /** The file that holds the token, if it was generated into the state folder. */
+  readonly tokenPath: string | undefined;
+  /** The web page, with the token in the fragment, which browsers do not send. */
+  readonly signInUrl: string;
+  /** Answers the requests under way, and cuts off streams. The runtime stays open: close it afterwards. */
+  close(): Promise<void>;
+}
+
+/** Serves a runtime over HTTP: Ray's Jobs API under `/api`, and our own under `/v1`. */
+export async function serve(options: ServeOptions): Promise<Server> {
+  const settings = parseServeOptions(options);
+  const { folder } = settings.runtime[BACKSTAGE];
+  const { token, tokenPath } = await chooseToken(settings.token, folder);
+  withholdFromJobs(token);
+  const context = new ServerContext(settings.runtime, token);
+  const app = await createApp(context, settings);
+  const serverFile = join(folder.path, SERVER_FILE);
+  try {
+    context.url = await listen(app, settings);
+    const local: LocalServer = { address: context.url, token, pid: process.pid };
+    if (!folder.isTemporary) await replaceFile(serverFile, JSON.stringify(local));
+  } catch (error) {
+    await app.close();
+    throw error;
+  }
+
+  const shutDown = async (): Promise<void> => {
+    const deadline = setTimeout(() => app.server.closeAllConnections(), CLOSE_GRACE_MS);
+    context.cutOffLongRequests();
+    await Promise.all([app.close(), rm(serverFile, { force: true })]).finally(() => clearTimeout(deadline));
+  };
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => (closing ??= shutDown());
+  const { url } = context;
+  const signInUrl = `${url}/#token=${encodeURIComponent(token)}`;
+  return { url, token, tokenPath, signInUrl, close, [Symbol.asyncDispose]: close };
+}
+
+async function listen(app: FastifyInstance, { host, port, tls }: ServeSettings): Promise<string> {
+  try {
+    await app.listen({ host, port, backlog: 4096 });
+  } catch (cause) {
+    const why =
+      codeOf(cause) === "EADDRINUSE"
+        ? "the port is in use. Stop whatever has it, or pick another port"
+        : `${messageOf(cause)}. Check the host and the port`;
+    throw new TroupeError("LISTEN_FAILED", `Could not listen on ${host}, port ${port}: ${why}.`, { cause });
+  }
+  const name = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;
+  const { port: boundPort } = app.server.address() as AddressInfo;
+  return `${tls ? "https" : "http"}://${name.includes(":") ? `[${name}]` : name}:${boundPort}`;
+}
