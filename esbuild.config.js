@@ -12,6 +12,7 @@ await build({
     index: "src/index.ts",
     server: "src/server/index.ts",
     client: "src/client/index.ts",
+    executors: "src/executors/index.ts",
     machines: "machines/index.ts",
     ...Object.fromEntries(entries),
   },

@@ -120,7 +120,11 @@ export interface FunctionSpec extends JobOptions {
 }
 
 /** A job as it is stored and as executors see it: validated, with its paths made absolute. */
-export type JobSpec = (CommandSpec | FunctionSpec) & { origin?: Origin };
+export type JobSpec = (CommandSpec | FunctionSpec) & {
+  origin?: Origin;
+  /** Set if the job may go to a cluster and chose no `cwd`. An engine with files of its own then keeps its default. */
+  inheritsCwd?: true;
+};
 
 /** What a job runs, as one line: its command, or `module#exportName`. It takes a `JobInfo` too. */
 export function describeWork(

@@ -113,7 +113,7 @@ function exitReasonOf(job: JobRecord, ending: Ending | null): ExitReason | null 
 function addPublicSpec(info: object, spec: JobSpec): object {
   const target = info as Record<string, unknown>;
   for (const key in spec) {
-    if (key === "origin" || key === "args") continue;
+    if (key === "origin" || key === "inheritsCwd" || key === "args") continue;
     const value = key === "runtimeEnv" ? publicRuntimeEnv(spec.runtimeEnv) : spec[key as keyof JobSpec];
     if (value !== undefined) target[key] = typeof value === "object" ? JSON.parse(JSON.stringify(value)) : value;
   }

@@ -24,6 +24,8 @@ export interface CommandSubmission extends JobOptions {
   id?: string;
   /** A shell line, or a program and its arguments to run with no shell. */
   entrypoint: string | readonly string[];
+  /** For clients: stands in for the host's directory when there is no `cwd`. Kubernetes and Ray ignore it. */
+  defaultCwd?: string;
   module?: undefined;
 }
 
@@ -76,6 +78,7 @@ const labelSelector = dictionary<string>((key, condition) => {
 const jobOptions = {
   id: v.optional(id),
   cwd: v.optional(path),
+  defaultCwd: v.optional(path),
   metadata: v.optional(metadata),
   runtimeEnv: v.optional(runtimeEnvSchema),
   stopSignal: v.optional(v.picklist(STOP_SIGNALS, `must be one of ${STOP_SIGNALS.join(", ")}`)),
@@ -108,9 +111,15 @@ export interface ParsedSubmission {
 /** Validates and copies a submission, so that nothing the caller does to it later reaches the job. */
 export function parseSubmission(input: unknown): ParsedSubmission {
   const isFunction = (input as Partial<FunctionSubmission> | undefined)?.module !== undefined;
-  const { id = newId(), ...given } = parseInput(isFunction ? functionSchema : commandSchema, input, "The job");
+  const {
+    id = newId(),
+    defaultCwd,
+    ...given
+  } = parseInput(isFunction ? functionSchema : commandSchema, input, "The job");
   const spec = given as JobSpec;
-  spec.cwd = given.cwd === undefined ? process.cwd() : resolve(given.cwd);
+  const cwd = given.cwd ?? defaultCwd;
+  if (given.cwd === undefined && (given.executor !== undefined || given.labelSelector)) spec.inheritsCwd = true;
+  spec.cwd = cwd === undefined ? process.cwd() : resolve(cwd);
   if (spec.runtimeEnv) resolvePaths(spec.runtimeEnv, spec.cwd);
   const origin = (input as { [ORIGIN]?: Origin })[ORIGIN];
   if (origin) spec.origin = origin;

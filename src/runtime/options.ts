@@ -4,10 +4,10 @@ import type { Executor } from "../../actors/executor.js";
 import type { Resources } from "../../machines/job-spec.js";
 import { type EventLogOptions, housekeepingOptions, type Retention } from "../housekeeping/options.js";
 import { type Inspect, inspectSchema } from "../inspector/listener.js";
+import { labelsSchema } from "../jobs/labels-schema.js";
 import { resourcesSchema } from "../jobs/resources-schema.js";
 import { dictionary, duration, fields, parseInput, path, wholeNumber } from "../jobs/validation.js";
 import type { LauncherPath } from "../launcher/command-executor.js";
-import { LABEL_KEY, LABEL_VALUE } from "../scheduler/labels.js";
 
 export const DEFAULT_MAX_RUNNING_JOBS = 1024;
 const DEFAULT_START_TIMEOUT_MS = 900_000;
@@ -57,13 +57,7 @@ function executorProblem(name: string, executor: unknown): string | undefined {
 export const optionsSchema = fields({
   stateDir: v.optional(path),
   resources: v.optional(resourcesSchema),
-  labels: v.optional(
-    dictionary<string>((key, value) =>
-      LABEL_KEY.test(key) && typeof value === "string" && LABEL_VALUE.test(value)
-        ? undefined
-        : "must have a key and a value of up to 63 letters, digits and _ . -",
-    ),
-  ),
+  labels: v.optional(labelsSchema),
   maxRunningJobs: v.optional(wholeNumber(1, 1_000_000), DEFAULT_MAX_RUNNING_JOBS),
   executors: v.optional(dictionary<Executor>(executorProblem), {}),
   paused: v.optional(v.boolean("must be true or false"), false),

@@ -1,0 +1,7 @@
+const LONGEST_DELAY_MS = 30_000;
+
+/** A delay that doubles with each failure in a row. The jitter keeps many hosts from returning to an engine at once. */
+export function backoffMs(baseMs: number, failures: number): number {
+  const delayMs = Math.min(baseMs * 2 ** Math.min(failures, 32), LONGEST_DELAY_MS);
+  return Math.max(baseMs, delayMs * (0.75 + Math.random() / 4));
+}

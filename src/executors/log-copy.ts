@@ -1,0 +1,110 @@
+import { appendFile, open, stat } from "node:fs/promises";
+import { setTimeout as delay } from "node:timers/promises";
+import { messageOf } from "../../actors/errors.js";
+import { PRIVATE_FILE } from "../store/durable-files.js";
+import type { ClusterAdapter, Task } from "./adapter.js";
+import { backoffMs } from "./backoff.js";
+
+const FINAL_TRIES = 6;
+const HEAD_BYTES = 4096;
+const SEARCH_BYTES = 32 * 1024 * 1024;
+const GAP_NOTE = Buffer.from("\n[troupe: the cluster rotated this log, and lines may be missing here]\n");
+
+/** Copies a task's output into the job's log, so that it is read like any other and outlives the engine's copy. */
+export class LogCopy {
+  readonly #adapter: ClusterAdapter;
+  readonly #task: Task;
+  #offset: number | undefined;
+  #following: { stopper: AbortController; done: Promise<void> } | undefined;
+
+  constructor(adapter: ClusterAdapter, task: Task) {
+    this.#adapter = adapter;
+    this.#task = task;
+  }
+
+  /** Starts copying, unless that is going on. A failure is made up for by the next call. */
+  follow(): void {
+    if (this.#following) return;
+    const stopper = new AbortController();
+    const over = (): void => {
+      this.#following = undefined;
+    };
+    this.#following = { stopper, done: this.#copy(true, stopper.signal).then(over, over) };
+  }
+
+  async stop(): Promise<void> {
+    this.#following?.stopper.abort();
+    await this.#following?.done;
+  }
+
+  /** Copies the rest. A log that cannot be had must not hold back the job's result for good. */
+  async finish(retryMs: number, signal: AbortSignal): Promise<void> {
+    await this.stop();
+    for (let tries = 1; !signal.aborted; tries++) {
+      try {
+        return await this.#copy(false, signal);
+      } catch (error) {
+        if (tries === FINAL_TRIES) {
+          const note = `\n[troupe: the end of this log could not be fetched: ${messageOf(error)}]\n`;
+          return this.#append(note).catch(() => {});
+        }
+        await delay(backoffMs(retryMs, tries), undefined, { signal }).catch(() => {});
+      }
+    }
+  }
+
+  async #copy(follow: boolean, signal: AbortSignal): Promise<void> {
+    if (!this.#adapter.readLog) return;
+    const { logPath, logStart } = this.#task.attempt;
+    this.#offset ??= Math.max(0, ((await stat(logPath).catch(() => undefined))?.size ?? 0) - logStart);
+    for await (const chunk of this.#adapter.readLog(this.#task, { offset: this.#offset, follow, signal })) {
+      await this.#append(chunk).catch((error) => {
+        // Part of it may have been written.
+        this.#offset = undefined;
+        throw error;
+      });
+      this.#offset += chunk.length;
+    }
+  }
+
+  #append(content: Uint8Array | string): Promise<void> {
+    return appendFile(this.#task.attempt.logPath, content, { mode: PRIVATE_FILE });
+  }
+}
+
+/**
+ * For `readLog` on an engine that serves a log only from its beginning: leaves out what has been copied. The engine may
+ * have rotated the beginning away, so what it serves is located in our copy rather than counted from zero.
+ */
+export async function* skipCopied(
+  task: Task,
+  offset: number,
+  chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+): AsyncGenerator<Uint8Array> {
+  let toSkip = offset === 0 ? 0 : undefined;
+  for await (const chunk of chunks) {
+    if (chunk.length === 0) continue;
+    toSkip ??= await overlapOf(task, offset, chunk.subarray(0, Math.min(offset, HEAD_BYTES)));
+    if (toSkip === undefined) {
+      toSkip = 0;
+      yield GAP_NOTE;
+    }
+    if (chunk.length > toSkip) yield chunk.subarray(toSkip);
+    toSkip = Math.max(0, toSkip - chunk.length);
+  }
+}
+
+/** How many bytes of our copy come from `head` on. */
+async function overlapOf({ attempt }: Task, offset: number, head: Uint8Array): Promise<number | undefined> {
+  const file = await open(attempt.logPath, "r");
+  const read = async (from: number, length: number): Promise<Buffer> =>
+    (await file.read(Buffer.alloc(length), 0, length, attempt.logStart + from)).buffer;
+  try {
+    if ((await read(0, head.length)).equals(head)) return offset;
+    const length = Math.min(offset, SEARCH_BYTES);
+    const at = (await read(offset - length, length)).lastIndexOf(head);
+    return at < 0 ? undefined : length - at;
+  } finally {
+    await file.close();
+  }
+}
