@@ -2,6 +2,7 @@ import type { Alarm } from "../../actors/alarm.js";
 import type { Ticket } from "../scheduler/ready-queue.js";
 import type { JobRecord } from "../store/records.js";
 import type { Assignment } from "./assignment.js";
+import type { Deferred } from "./deferred.js";
 import type { Place } from "./placement.js";
 
 /** What the runtime holds for an unfinished job, beyond its record. None of it is stored. */
@@ -19,6 +20,8 @@ export class ActiveJob {
   isWaiting = false;
   unmetDependencies = 0;
   dependents: ActiveJob[] | undefined = undefined;
+  /** Shared by all who simply wait for it. */
+  end: Deferred<JobRecord> | undefined = undefined;
   /** Called when it finishes, or the runtime closes. */
   watchers: Set<() => void> | undefined = undefined;
 

@@ -13,6 +13,7 @@ import type { Store } from "../store/store.js";
 import { ActiveJob } from "./active-job.js";
 import { Assignment } from "./assignment.js";
 import { describeAttempt } from "./attempt.js";
+import { deferred } from "./deferred.js";
 import type { Place, Placement } from "./placement.js";
 import { WaitingRoom } from "./waiting-room.js";
 
@@ -89,6 +90,15 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     );
   }
 
+  /** Resolves when the job has finished, and rejects if the runtime closes first. */
+  endOf(record: JobRecord): Promise<JobRecord> {
+    if (isFinal(record.status)) return Promise.resolve(record);
+    const job = this.#active.get(record.seq);
+    if (!job) return Promise.reject(closedError());
+    job.end ??= deferred();
+    return job.end.promise;
+  }
+
   /** Calls back when the job finishes or the runtime closes. Returns the function that cancels this. */
   watch(record: JobRecord, watcher: () => void): () => void {
     const job = this.#active.get(record.seq);
@@ -124,9 +134,11 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     }
     this.scheduler.pause();
     const jobs = [...this.#active.values()];
+    const error = closedError();
     this.#active.clear();
     for (const job of jobs) {
       this.#waitingRoom.leave(job);
+      job.end?.reject(error);
       for (const watcher of job.watchers ?? []) watcher();
     }
   }
@@ -242,6 +254,7 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     this.#active.delete(job.record.seq);
     if (this.#active.size === 0) this.#keepAlive.unref();
     this.#waitingRoom.finished(job);
+    job.end?.resolve(job.record);
     if (job.watchers) for (const watcher of job.watchers) watcher();
   }
 }

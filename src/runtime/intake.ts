@@ -23,6 +23,7 @@ export class Intake {
   readonly #arriving = new Map<string, number>();
   readonly #leaving = new Map<JobRecord, Promise<void>>();
   #lastSeq: number;
+  #latestWrite: { stored: Promise<void>; ids: string[] } | undefined;
 
   constructor(store: Store, placement: Placement, stateDir: string, values: ValueFiles) {
     this.#store = store;
@@ -33,37 +34,19 @@ export class Intake {
     this.#lastSeq = store.table.lastSeq;
   }
 
-  /** Stores all of the jobs or none. */
-  async submit(submissions: readonly ParsedSubmission[]): Promise<JobRecord[]> {
+  /**
+   * Stores all of the jobs or none, and passes the first one's sequence number to `whenStored`. It is not an async
+   * function because a flood of submits would each hold its frame, which costs more than the job's record.
+   */
+  submit<Result>(submissions: readonly ParsedSubmission[], whenStored: (firstSeq: number) => Result): Promise<Result> {
     if (this.#arriving.size + submissions.length > MAX_SUBMITS_IN_FLIGHT) {
       const message = `Over ${MAX_SUBMITS_IN_FLIGHT} submits are waiting to be stored. Await some before making more.`;
       throw new TroupeError("LIMIT_EXCEEDED", message);
     }
     const firstSeq = this.#lastSeq + 1;
-    let reserved = 0;
-    try {
-      for (const { id, spec } of submissions) {
-        this.#placement.check(spec);
-        if (this.#arriving.has(id) || this.#store.table.withId(id)) throw idTaken(id);
-        this.#arriving.set(id, firstSeq + reserved++);
-      }
-      const now = Date.now();
-      const changes = submissions.map(({ id, spec }, index): Change => {
-        const seq = firstSeq + index;
-        return spec.after?.length
-          ? ["submit", seq, id, now, spec, this.#seqsOf(spec.after)]
-          : ["submit", seq, id, now, spec];
-      });
-      refuseCycles(submissions);
-      this.#lastSeq += submissions.length;
-      await this.#storeSubmits(
-        changes,
-        submissions.flatMap(({ largeArgs }) => largeArgs ?? []),
-      );
-      return changes.map(([, seq]) => this.#store.table.withSeq(seq) as JobRecord);
-    } finally {
-      for (let index = 0; index < reserved; index++) this.#arriving.delete((submissions[index] as ParsedSubmission).id);
-    }
+    const stored = this.#store.request(this.#reserve(submissions));
+    this.#releaseIdsAfter(stored, submissions);
+    return this.#withLargeArgs(stored, submissions).then(whenStored.bind(undefined, firstSeq));
   }
 
   /** Removes a finished job's record, and then its files. */
@@ -91,9 +74,48 @@ export class Intake {
     await Promise.allSettled(new Set(this.#leaving.values()));
   }
 
-  #storeSubmits(changes: readonly Change[], largeArgs: readonly LargeValue[]): Promise<void> {
-    const stored = this.#store.request(changes);
-    if (largeArgs.length === 0) return stored;
+  /** Checks the submissions and takes their ids and numbers, or throws and takes nothing. */
+  #reserve(submissions: readonly ParsedSubmission[]): Change[] {
+    const firstSeq = this.#lastSeq + 1;
+    let reserved = 0;
+    try {
+      for (const { id, spec } of submissions) {
+        this.#placement.check(spec);
+        if (this.#arriving.has(id) || this.#store.table.withId(id)) throw idTaken(id);
+        this.#arriving.set(id, firstSeq + reserved++);
+      }
+      const now = Date.now();
+      const changes = submissions.map(({ id, spec }, index): Change => {
+        const seq = firstSeq + index;
+        return spec.after?.length
+          ? ["submit", seq, id, now, spec, this.#seqsOf(spec.after)]
+          : ["submit", seq, id, now, spec];
+      });
+      refuseCycles(submissions);
+      this.#lastSeq += submissions.length;
+      return changes;
+    } catch (error) {
+      for (const { id } of submissions.slice(0, reserved)) this.#arriving.delete(id);
+      throw error;
+    }
+  }
+
+  /** Requests that share a write share its promise, so one callback serves them all. */
+  #releaseIdsAfter(stored: Promise<void>, submissions: readonly ParsedSubmission[]): void {
+    if (this.#latestWrite?.stored !== stored) {
+      const ids: string[] = [];
+      const release = (): void => {
+        for (const id of ids) this.#arriving.delete(id);
+      };
+      stored.then(release, release);
+      this.#latestWrite = { stored, ids };
+    }
+    for (const { id } of submissions) this.#latestWrite.ids.push(id);
+  }
+
+  #withLargeArgs(stored: Promise<void>, submissions: readonly ParsedSubmission[]): Promise<void> {
+    if (!submissions.some(({ largeArgs }) => largeArgs)) return stored;
+    const largeArgs: LargeValue[] = submissions.flatMap(({ largeArgs }) => largeArgs ?? []);
     for (const value of largeArgs) this.#values.stage(value);
     return stored.catch(async (error) => {
       await this.#values.discard(largeArgs);

@@ -28,6 +28,8 @@ const waitSchema = fields({
   signal: v.optional(v.instance(AbortSignal, "must be an AbortSignal")),
 });
 
+const finalInfoOf = (record: JobRecord): FinishedJobInfo => toJobInfo(record) as FinishedJobInfo;
+
 /** A job of an embedded runtime. */
 export class JobHandle implements Job {
   readonly id: string;
@@ -44,18 +46,18 @@ export class JobHandle implements Job {
     return this.#isOver() ? toJobInfo(this.#record) : this.#services.dispatcher.infoOf(this.#record);
   }
 
-  async wait(options?: WaitOptions): Promise<FinishedJobInfo> {
-    await this.#end(options);
-    return toJobInfo(this.#record) as FinishedJobInfo;
+  wait(options?: WaitOptions): Promise<FinishedJobInfo> {
+    return this.#end(options).then(finalInfoOf);
   }
 
-  async result(options?: WaitOptions): Promise<unknown> {
-    await this.#end(options);
-    const { result, thrown } = this.#record.ending ?? {};
-    if (this.#record.status === "SUCCEEDED")
-      return result === undefined ? undefined : this.#services.values.load(result);
-    const cause = thrown === undefined ? undefined : { cause: reviveThrown(JSON.parse(thrown)) };
-    throw new JobError(toJobInfo(this.#record) as FinishedJobInfo, cause);
+  result(options?: WaitOptions): Promise<unknown> {
+    return this.#end(options).then(() => {
+      const { result, thrown } = this.#record.ending ?? {};
+      if (this.#record.status === "SUCCEEDED")
+        return result === undefined ? undefined : this.#services.values.load(result);
+      const cause = thrown === undefined ? undefined : { cause: reviveThrown(JSON.parse(thrown)) };
+      throw new JobError(finalInfoOf(this.#record), cause);
+    });
   }
 
   async stop(): Promise<FinishedJobInfo> {
@@ -115,16 +117,20 @@ export class JobHandle implements Job {
     return false;
   }
 
-  #end(options: WaitOptions | undefined): Promise<void> | undefined {
-    const { timeoutMs, signal }: WaitOptions = options ? parseInput(waitSchema, options, "The options") : {};
-    if (this.#isOver()) return undefined;
+  #end(options: WaitOptions | undefined): Promise<JobRecord> {
+    return options === undefined ? this.#services.dispatcher.endOf(this.#record) : this.#endUnlessGivenUp(options);
+  }
+
+  async #endUnlessGivenUp(options: WaitOptions): Promise<JobRecord> {
+    const { timeoutMs, signal } = parseInput(waitSchema, options, "The options");
+    if (this.#isOver()) return this.#record;
     signal?.throwIfAborted();
     return new Promise((resolve, reject) => {
       const settle = (error: unknown): void => {
         unwatch();
         alarm?.cancel();
         signal?.removeEventListener("abort", onAbort);
-        if (isFinal(this.#record.status)) resolve();
+        if (isFinal(this.#record.status)) resolve(this.#record);
         else reject(error ?? closedError());
       };
       const onAbort = (): void => settle(signal?.reason);

@@ -62,6 +62,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   readonly actors: Actors;
   readonly #engine: Engine;
   readonly #handleServices: HandleServices;
+  readonly #handleAt = (seq: number): Job => this.#handleOf(this.#engine.store.table.withSeq(seq) as JobRecord);
   #closing: Promise<void> | undefined;
 
   /** @internal Use `createRuntime`. */
@@ -73,7 +74,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
       dispatcher: engine.dispatcher,
       values: engine.values,
       areLogsGone: () => engine.dispatcher.isClosed && engine.folder.isTemporary,
-      submit: async (submission) => (await this.#store([submission]))[0] as Job,
+      submit: (submission) => this.#store([submission], this.#handleAt),
     };
     engine.announceTo({
       wants: (event) => this.listenerCount(event) > 0,
@@ -87,8 +88,12 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     submission: FunctionSubmission<Fn>,
   ): Promise<Job<Awaited<ReturnType<Fn>>>>;
   submit(submission: Submission): Promise<Job>;
-  async submit(submission: Submission): Promise<Job> {
-    return (await this.#store([parseSubmission(submission)]))[0] as Job;
+  submit(submission: Submission): Promise<Job> {
+    try {
+      return this.#store([parseSubmission(submission)], this.#handleAt);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /** Stores all of the jobs or none. They may name each other in `after`, in any order. */
@@ -101,12 +106,15 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     if (submissions.length > MAX_BATCH_SIZE) {
       throw new TroupeError("LIMIT_EXCEEDED", `A batch holds at most ${MAX_BATCH_SIZE} jobs. Submit it in parts.`);
     }
-    return this.#store(Array.from(submissions, parseBatchItem));
+    const { length } = submissions;
+    return this.#store(Array.from(submissions, parseBatchItem), (firstSeq) =>
+      Array.from({ length }, (_, index) => this.#handleAt(firstSeq + index)),
+    );
   }
 
   /** Submits, then waits. */
-  async run(submission: Submission): Promise<FinishedJobInfo> {
-    return (await this.submit(submission)).wait();
+  run(submission: Submission): Promise<FinishedJobInfo> {
+    return this.submit(submission).then(waitFor);
   }
 
   async getJob(id: string): Promise<Job | undefined> {
@@ -184,9 +192,9 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     return this.#engine;
   }
 
-  async #store(submissions: readonly ParsedSubmission[]): Promise<Job[]> {
+  #store<Result>(submissions: readonly ParsedSubmission[], whenStored: (firstSeq: number) => Result): Promise<Result> {
     if (this.#closing) throw closedError();
-    return (await this.#engine.intake.submit(submissions)).map((record) => this.#handleOf(record));
+    return this.#engine.intake.submit(submissions, whenStored);
   }
 
   #handleOf(record: JobRecord): Job {
@@ -204,6 +212,8 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     }
   }
 }
+
+const waitFor = (job: Job): Promise<FinishedJobInfo> => job.wait();
 
 function parseBatchItem(submission: Submission, index: number): ParsedSubmission {
   try {

@@ -34,8 +34,30 @@ export function amountsOf({ custom = {}, ...standard }: Resources): Amount[] {
   return named.flatMap(([resource, amount]) => (amount ? [[resource, unitsOf(resource, amount)] as const] : []));
 }
 
+// Jobs come in runs of one size, which can then share one demand.
+const latest = new Map<string, { resources: Resources | undefined; demand: Demand }>();
+
 /** `slots` is the resource that bounds how many jobs the executor has at once. Each job takes one. */
 export function demandFor(slots: string, resources: Resources | undefined): Demand {
+  const known = latest.get(slots);
+  if (known && areSurelyEqual(known.resources, resources)) return known.demand;
+  const demand = workOutDemand(slots, resources);
+  latest.set(slots, { resources, demand });
+  return demand;
+}
+
+function areSurelyEqual(a: Resources | undefined, b: Resources | undefined): boolean {
+  if (!a || !b) return a === b;
+  return (
+    a.cpus === b.cpus &&
+    a.gpus === b.gpus &&
+    a.memoryBytes === b.memoryBytes &&
+    a.diskBytes === b.diskBytes &&
+    a.custom === b.custom
+  );
+}
+
+function workOutDemand(slots: string, resources: Resources | undefined): Demand {
   const asked = resources ? amountsOf({ ...resources, cpus: resources.cpus ?? DEFAULT_CPUS }) : [];
   const amounts: Amount[] = [[slots, UNITS_PER_COUNT], ...asked];
   return {
