@@ -1,4 +1,5 @@
 import { Keeper } from "../keeper/keeper.js";
+import { OneByOne } from "../keeper/one-by-one.js";
 import type { KeeperArguments } from "../keeper/protocol.js";
 import type { LauncherPath } from "../launcher/command-executor.js";
 import type { CommandOrder } from "../launcher/command-order.js";
@@ -19,4 +20,7 @@ async function chooseControl(): Promise<ProcessControl> {
 }
 
 const control = await chooseControl();
-await new Keeper<CommandOrder>(args, (keeper) => new Commands(keeper, control)).open();
+await new Keeper<CommandOrder>(
+  args,
+  (keeper) => new OneByOne(keeper, (witness) => new Commands(witness, control)),
+).open();

@@ -162,6 +162,7 @@ export class KeeperClient<Order> {
     }
     const report = this.#reporters.get(message[1]);
     if (message[0] === "started") report?.started(message[2]);
+    else if (message[0] === "progressed") report?.progressed(message[2]);
     else if (message[0] === "withdrawn") report?.withdrawn();
     else if (report) report.ended(message[2]);
     else this.#endUnclaimed(message[1], message[2]);
@@ -202,7 +203,10 @@ export class KeeperClient<Order> {
       if (this.#child.signalCode === "SIGKILL") report.withdrawn();
       else report.ended({ failure: failures.notStarted(`the ${this.#role} process did not start: ${why}`) });
     } else if (facts && isFromThisBoot(token)) {
-      report.ended({ failure: failures.lost(`its ${this.#role} process died. What remained of the job was killed.`) });
+      const how = this.#child?.signalCode ? ` of ${this.#child.signalCode}` : "";
+      report.ended({
+        failure: failures.lost(`its ${this.#role} process died${how}. What remained of the job was killed.`),
+      });
     } else {
       reportUnknown(token, report);
     }

@@ -58,6 +58,11 @@ export class KeeperExecutor<Order> implements Executor {
     keeper.post(lane ? ["start", token, order, { id: lane.id, width: lane.width }] : ["start", token, order]);
   }
 
+  /** Whether one of its keepers, or of an earlier runtime's, has the attempt. */
+  has(token: string): boolean {
+    return this.#keeperOf.has(token) || this.#heirlooms.has(token);
+  }
+
   async attach({ token }: Attempt, report: Reporter): Promise<void> {
     const keeper = this.#heirlooms.get(token);
     if (!keeper) return reportUnknown(token, report);

@@ -1,9 +1,7 @@
 import { rmSync } from "node:fs";
 import { messageOf } from "../../actors/errors.js";
-import type { LaneSlots, Outcome } from "../../actors/executor.js";
-import { failures } from "../../machines/failures.js";
+import type { LaneSlots } from "../../actors/executor.js";
 import { HostLink, type HostListener } from "./host-link.js";
-import { Lanes } from "./lanes.js";
 import { Ledger } from "./ledger.js";
 import type { AttemptFacts, FromKeeper, KeeperArguments, ToKeeper } from "./protocol.js";
 
@@ -11,31 +9,36 @@ import type { AttemptFacts, FromKeeper, KeeperArguments, ToKeeper } from "./prot
 const REPORT_DELAY_MS = 15;
 const RETRY_LEAVING_MS = 1000;
 
-/** The part of a keeper that does the work. It reports through the keeper's `started` and `ended`. */
+/** The part of a keeper that does the work. It tells the keeper what happens. */
 export interface Performer<Order> {
-  start(token: string, order: Order, hostEnv: Record<string, string>): void;
+  /** Starts the attempt once its lane has a free slot. Its start must be in the ledger before it has any effect. */
+  take(token: string, order: Order, lane: LaneSlots | undefined): void;
+  widen(lane: LaneSlots): void;
+  /** Gives up an attempt that has not begun. Returns false if it is too late. */
+  withdraw(token: string): boolean;
   stop(token: string, force: boolean): void;
+  /** Whether the lane has enough waiting to stay busy for a while without hearing from the host. */
+  hasBacklog(laneId: number): boolean;
+  /** The attempt's notes are no longer needed. */
+  release?(token: string): void;
 }
 
-interface Kept<Order> {
-  readonly token: string;
-  readonly lane: LaneSlots | undefined;
-  /** Until it starts. */
-  order: Order | undefined;
-  /** From when it starts. */
+interface Kept {
+  readonly laneId: number | undefined;
+  /** From when it begins to start. */
   facts: AttemptFacts | undefined;
 }
 
 /** Runs inside a keeper process. It holds attempts until a host has stored their outcomes, and leaves when unneeded. */
 export class Keeper<Order> implements HostListener<Order> {
+  /** What jobs inherit. A change makes a new object. */
+  hostEnv: Record<string, string> = {};
   readonly #args: KeeperArguments;
   readonly #ledger: Ledger;
   readonly #link = new HostLink<Order>(this);
-  readonly #kept = new Map<string, Kept<Order>>();
-  readonly #lanes = new Lanes<Kept<Order>>((kept) => this.#start(kept));
+  readonly #kept = new Map<string, Kept>();
   readonly #performer: Performer<Order>;
-  #hostEnv: Record<string, string> = {};
-  #running = 0;
+  #unfinished = 0;
   #isRetired = false;
 
   constructor(args: KeeperArguments, createPerformer: (keeper: Keeper<Order>) => Performer<Order>) {
@@ -54,8 +57,11 @@ export class Keeper<Order> implements HostListener<Order> {
   }
 
   hostLeft(isReplaced: boolean): void {
-    for (const kept of this.#kept.values()) {
-      if (!this.#withdraw(kept) && this.#args.temporaryFolder) this.#performer.stop(kept.token, false);
+    // From the back, so that a later attempt cannot start in place of an earlier one just taken back.
+    for (const [token, kept] of [...this.#kept].reverse()) {
+      if (this.#withdraw(token)) continue;
+      kept.facts ??= { token };
+      if (this.#args.temporaryFolder) this.#performer.stop(token, false);
     }
     if (!isReplaced) this.#leaveIfUnneeded();
   }
@@ -63,27 +69,26 @@ export class Keeper<Order> implements HostListener<Order> {
   receive(message: ToKeeper<Order>): void {
     switch (message[0]) {
       case "env":
-        this.#hostEnv = message[1];
+        this.hostEnv = message[1];
         break;
       case "start": {
         const [, token, order, lane] = message;
-        const kept = { token, order, lane, facts: undefined };
-        this.#kept.set(token, kept);
-        if (lane) this.#lanes.add(lane, kept);
-        else this.#start(kept);
+        this.#kept.set(token, { laneId: lane?.id, facts: undefined });
+        this.#unfinished++;
+        this.#performer.take(token, order, lane);
         break;
       }
       case "widen":
-        this.#lanes.resize(message[1]);
+        this.#performer.widen(message[1]);
         break;
       case "recall":
-        this.#withdraw(this.#kept.get(message[1]));
+        this.#withdraw(message[1]);
         break;
       case "stop":
-        if (!this.#withdraw(this.#kept.get(message[1]))) this.#performer.stop(message[1], message[2]);
+        if (!this.#withdraw(message[1])) this.#performer.stop(message[1], message[2]);
         break;
       case "release":
-        if (this.#kept.get(message[1])?.facts?.outcome) this.#kept.delete(message[1]);
+        if (this.#kept.get(message[1])?.facts?.outcome) this.#forget(message[1]);
         if (this.#ledger.isBloated(this.#kept.size)) tolerate(() => this.#ledger.rewrite(this.#allFacts()));
         this.#leaveIfUnneeded();
         break;
@@ -93,47 +98,67 @@ export class Keeper<Order> implements HostListener<Order> {
     }
   }
 
-  started(token: string, startedAt: number, leader?: AttemptFacts["leader"]): void {
-    this.#note({ token, startedAt, leader }, ["started", token, startedAt]);
+  /** Throws if it cannot be written down: an attempt with no line is taken never to have started, and is run again. */
+  noteIntent(token: string): void {
+    const facts = { token };
+    (this.#kept.get(token) as Kept).facts = facts;
+    this.#ledger.write(facts);
   }
 
-  ended(token: string, outcome: Outcome): void {
-    const lane = this.#note({ token, outcome }, ["ended", token, outcome]);
-    this.#running--;
+  /** Writes down a start or an end, and tells the host. `isWritten` is for one that a part of the ledger already has. */
+  note(facts: AttemptFacts, isWritten = false): void {
+    const { token, startedAt, outcome } = facts;
+    const { outbox } = this.#link;
+    const kept = this.#kept.get(token) as Kept;
+    kept.facts = kept.facts ? Object.assign(kept.facts, facts) : facts;
     // With no host to store it, this is the only copy of the result.
-    if (!this.#link.outbox && !this.#args.temporaryFolder) tolerate(() => this.#ledger.sync());
-    if (lane) this.#lanes.vacate(lane.id);
+    const mustSync = outcome !== undefined && !outbox && !this.#args.temporaryFolder;
+    if (mustSync || !isWritten) tolerate(() => this.#ledger.write(facts));
+    if (mustSync) tolerate(() => this.#ledger.sync());
+
+    const report: FromKeeper = outcome ? ["ended", token, outcome] : ["started", token, startedAt as number];
+    if (kept.laneId !== undefined && this.#performer.hasBacklog(kept.laneId))
+      outbox?.postWithin(REPORT_DELAY_MS, report);
+    else outbox?.post(report);
+    if (!outcome) return;
+    this.#unfinished--;
     this.#leaveIfUnneeded();
   }
 
-  #start(kept: Kept<Order>): void {
-    const { token, order } = kept;
-    kept.order = undefined;
-    kept.facts = { token };
-    this.#running++;
-    try {
-      // Noted first: an attempt with no line is taken never to have started, and is run again.
-      this.#ledger.write(kept.facts);
-      this.#performer.start(token, order as Order, this.#hostEnv);
-    } catch (error) {
-      this.ended(token, { endedAt: Date.now(), failure: failures.notStarted(messageOf(error)) });
-    }
+  progressed(token: string, json: string): void {
+    this.#link.outbox?.post(["progressed", token, json]);
   }
 
-  #note(facts: AttemptFacts, report: FromKeeper): LaneSlots | undefined {
-    const kept = this.#kept.get(facts.token) as Kept<Order>;
-    Object.assign(kept.facts as AttemptFacts, facts);
-    tolerate(() => this.#ledger.write(facts));
-    if (kept.lane && this.#lanes.hasBacklog(kept.lane.id)) this.#link.outbox?.postWithin(REPORT_DELAY_MS, report);
-    else this.#link.outbox?.post(report);
-    return kept.lane;
+  /** For an attempt that was past taking back, and yet turned out never to start. */
+  withdrawn(token: string): void {
+    this.#giveBack(token);
+    this.#leaveIfUnneeded();
   }
 
-  #withdraw(kept: Kept<Order> | undefined): boolean {
-    if (!kept?.lane || !this.#lanes.withdraw(kept.lane.id, kept)) return false;
-    this.#kept.delete(kept.token);
-    this.#link.outbox?.post(["withdrawn", kept.token]);
-    return true;
+  /** Writes down outcomes that hold once this process has died, and that a host must not hear of before. */
+  bequeath(attempts: readonly AttemptFacts[]): void {
+    this.#link.outbox?.flush();
+    tolerate(() => {
+      for (const facts of attempts) this.#ledger.write(facts);
+      this.#ledger.sync();
+    });
+  }
+
+  #withdraw(token: string): boolean {
+    const isWithdrawn = this.#performer.withdraw(token);
+    if (isWithdrawn) this.#giveBack(token);
+    return isWithdrawn;
+  }
+
+  #giveBack(token: string): void {
+    this.#forget(token);
+    this.#unfinished--;
+    this.#link.outbox?.post(["withdrawn", token]);
+  }
+
+  #forget(token: string): void {
+    this.#kept.delete(token);
+    this.#performer.release?.(token);
   }
 
   #allFacts(): AttemptFacts[] {
@@ -142,7 +167,7 @@ export class Keeper<Order> implements HostListener<Order> {
 
   #leaveIfUnneeded(): void {
     const isNeededByHost = this.#link.outbox && !(this.#isRetired && this.#kept.size === 0);
-    if (isNeededByHost || this.#running > 0) return;
+    if (isNeededByHost || this.#unfinished > 0) return;
     const { directory, temporaryFolder } = this.#args;
     try {
       if (temporaryFolder || this.#kept.size === 0) {

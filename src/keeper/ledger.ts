@@ -1,11 +1,13 @@
 import { closeSync, fdatasyncSync, fsyncSync, openSync, renameSync, writeFileSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf } from "../../actors/errors.js";
 import { PRIVATE_FILE } from "../store/durable-files.js";
 import { type AttemptFacts, parseWhole } from "./protocol.js";
 
 const LEDGER_FILE = "ledger";
+/** Other threads of a keeper write their notes to files named like this. */
+export const PART_PREFIX = "ledger-";
 const LINES_WORTH_REWRITING = 10_000;
 
 /**
@@ -65,9 +67,10 @@ export class Ledger {
 const lineOf = (facts: AttemptFacts): string => `\n${JSON.stringify(facts)}`;
 
 export async function readLedger(directory: string): Promise<Map<string, AttemptFacts>> {
-  const text = await readFile(join(directory, LEDGER_FILE), "utf8").catch((error) =>
-    codeOf(error) === "ENOENT" ? "" : Promise.reject(error),
-  );
+  const orNothing = (error: unknown) => (codeOf(error) === "ENOENT" ? [] : Promise.reject(error));
+  const parts = (await readdir(directory).catch(orNothing)).filter((name) => name.startsWith(PART_PREFIX));
+  const texts = [...parts, LEDGER_FILE].map((name) => readFile(join(directory, name), "utf8").catch(orNothing));
+  const text = (await Promise.all(texts)).join("\n");
   const attempts = new Map<string, AttemptFacts>();
   for (const line of text.split("\n")) {
     const facts = parseWhole<AttemptFacts>(line);

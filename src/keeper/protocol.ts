@@ -3,7 +3,7 @@ import { createInterface } from "node:readline";
 import type { LaneSlots, Outcome } from "../../actors/executor.js";
 import { Outbox } from "../../actors/outbox.js";
 
-// A keeper is a process that runs attempts for a host and can outlive it. The launcher is one.
+// A keeper is a process that runs attempts for a host and can outlive it. The launcher and the runner are.
 // A newer host talks to the keepers of an older one, so messages may gain fields but must keep their meaning.
 
 export const SOCKET_FILE = "socket";
@@ -40,6 +40,7 @@ export type ToKeeper<Order> =
 export type FromKeeper =
   | [kind: "hello", attempts: AttemptFacts[]]
   | [kind: "started", token: string, at: number]
+  | [kind: "progressed", token: string, json: string]
   | [kind: "ended", token: string, outcome: Outcome]
   | [kind: "withdrawn", token: string];
 

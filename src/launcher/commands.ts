@@ -1,7 +1,7 @@
 import { Alarm } from "../../actors/alarm.js";
 import { type Failure, failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_GRACE_MS, DEFAULT_STOP_SIGNAL } from "../../machines/job-spec.js";
-import type { Keeper, Performer } from "../keeper/keeper.js";
+import type { Starter, Witness } from "../keeper/one-by-one.js";
 import { birthOf, type ProcessRow } from "../process/process-table.js";
 import { signalMembers } from "../process/process-tree.js";
 import { type CommandOrder, explainStartError, spawnCommand } from "./command-order.js";
@@ -24,8 +24,8 @@ interface Command extends CommandTree, Watched {
 }
 
 /** Starts commands, keeps their limits, and reports each as ended only once its whole tree is gone. */
-export class Commands implements Performer<CommandOrder> {
-  readonly #keeper: Keeper<CommandOrder>;
+export class Commands implements Starter<CommandOrder> {
+  readonly #keeper: Witness;
   readonly #control: ProcessControl;
   readonly #commands = new Map<string, Command>();
   readonly #ending = new Set<Command>();
@@ -36,7 +36,7 @@ export class Commands implements Performer<CommandOrder> {
   #sweepSoon: NodeJS.Immediate | undefined;
   #sweepLater: NodeJS.Timeout | undefined;
 
-  constructor(keeper: Keeper<CommandOrder>, control: ProcessControl) {
+  constructor(keeper: Witness, control: ProcessControl) {
     this.#keeper = keeper;
     this.#control = control;
   }
