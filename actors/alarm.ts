@@ -19,3 +19,26 @@ export class Alarm {
     clearTimeout(this.#timer);
   }
 }
+
+const STEPS_PER_COUNTDOWN = 10;
+
+/** Calls back after this much time in which the program ran. However long a suspension, it uses up a tenth at most. */
+export class Countdown {
+  readonly #timer: NodeJS.Timeout;
+
+  constructor(ms: number, ring: () => void) {
+    const stepMs = Math.min(ms / STEPS_PER_COUNTDOWN, LONGEST_TIMER_MS);
+    let leftMs = ms;
+    const step = (): void => {
+      leftMs -= stepMs;
+      if (leftMs > 0) return;
+      this.cancel();
+      ring();
+    };
+    this.#timer = setInterval(step, Math.ceil(stepMs)).unref();
+  }
+
+  cancel(): void {
+    clearInterval(this.#timer);
+  }
+}

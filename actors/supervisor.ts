@@ -3,7 +3,7 @@ import { type Failure, failures } from "../machines/failures.js";
 import { type JobAction, jobMachine } from "../machines/job.js";
 import type { Deadline, JobEvent, LogPart } from "../machines/job-events.js";
 import { initialJobSnapshot, type JobSnapshot, stepJob } from "../machines/job-steps.js";
-import { Alarm } from "./alarm.js";
+import { Alarm, Countdown } from "./alarm.js";
 import type { Inspectable, Stringify } from "./tap.js";
 
 const FINALIZE_TIMEOUT_MS = 5000;
@@ -37,7 +37,7 @@ export class Supervisor implements Inspectable {
   readonly #port: SupervisorPort;
   readonly #services: SupervisorServices;
   #actions: readonly JobAction[] = [];
-  #alarm: Alarm | undefined;
+  #alarm: Alarm | Countdown | undefined;
   #cause: Failure | undefined;
 
   constructor(key: number, brief: SupervisorBrief, port: SupervisorPort, services: SupervisorServices) {
@@ -76,7 +76,7 @@ export class Supervisor implements Inspectable {
     switch (action) {
       case "armStartDeadline": {
         const limit = this.#services.startTimeoutMs;
-        this.#expireAt({ at: Date.now() + limit, failure: failures.startTimedOut(limit) });
+        this.#alarm = new Countdown(limit, () => this.#expire(failures.startTimedOut(limit)));
         break;
       }
       case "armEventDeadline":
@@ -97,7 +97,11 @@ export class Supervisor implements Inspectable {
   }
 
   #expireAt({ at, failure }: Deadline): void {
-    this.#alarm = new Alarm(at, () => this.#port.send(this.#key, { type: "expire", failure }));
+    this.#alarm = new Alarm(at, () => this.#expire(failure));
+  }
+
+  #expire(failure: Failure): void {
+    this.#port.send(this.#key, { type: "expire", failure });
   }
 
   #explain(event: JobEvent): void {

@@ -173,3 +173,22 @@ test("a thread's death fails no job that was merely next in line", async () => {
   const infos = await Promise.all(jobs.map((job) => job.wait()));
   expect(infos.filter(({ status }) => status !== "SUCCEEDED").map(({ id }) => id)).toEqual([jobs[60].id]);
 });
+
+test("time in which a supervisor did not run does not count toward the start timeout", async () => {
+  const faults = intercept();
+  const reporters = [];
+  const slow = {
+    start: (_attempt, report) => void reporters.push(report),
+    attach() {},
+    stop: () => reporters[0].withdrawn(),
+  };
+  const runtime = await openRuntime({ supervisorThreads: 1, startTimeoutMs: 2000, executors: { slow } });
+  const job = await runtime.submit({ entrypoint: "true", executor: "slow" });
+  await expect.poll(() => reporters).toHaveLength(1);
+  await faults.inject(faults.live()[0], { blockMs: 2500 });
+  const supervisor = await supervisorOf(runtime, job);
+  await supervisor.state();
+  expect(await supervisor.state()).toEqual({ PENDING: "preparing" });
+  reporters[0].ended({ exitCode: 0 });
+  expect((await job.wait()).status).toBe("SUCCEEDED");
+});

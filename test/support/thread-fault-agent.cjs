@@ -4,9 +4,9 @@ function commit({ blockMs, crash, failNextTimer }) {
   if (blockMs) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, blockMs);
   if (crash) throw new Error(crash);
   if (!failNextTimer) return;
-  const realSetTimeout = setTimeout;
-  globalThis.setTimeout = () => {
-    globalThis.setTimeout = realSetTimeout;
+  const realSetInterval = setInterval;
+  globalThis.setInterval = () => {
+    globalThis.setInterval = realSetInterval;
     throw new Error(failNextTimer);
   };
 }
