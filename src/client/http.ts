@@ -152,7 +152,7 @@ export class Http {
       if (typeof body !== "function") request.end(body);
       else
         body()
-          .on("error", (error) => request.destroy(error))
+          .on("error", (error) => request.destroy(unreadable(error)))
           .pipe(request);
     });
     if (response.statusCode === 200) return response;
@@ -164,6 +164,10 @@ export class Http {
     const message = `Could not reach ${this.address} (${why}). Check the address, and that the server is running.`;
     return new TroupeError("SERVER_UNREACHABLE", message, { cause });
   }
+}
+
+function unreadable(cause: unknown): TroupeError {
+  return new TroupeError("INVALID_INPUT", `Could not read what was to be uploaded: ${messageOf(cause)}`, { cause });
 }
 
 const JSON_CONTENT = { "content-type": "application/json" };

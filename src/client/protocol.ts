@@ -41,3 +41,7 @@ export function exactJson(value: unknown): string {
     ["bigint", "function", "symbol"].includes(typeof part) || part instanceof Map || part instanceof Set ? null : part,
   );
 }
+
+/** The name under which our client uploads a zip. The server checks the bytes against it. */
+export const checksumNameOf = (sha256: string): string => `${CHECKSUM_PREFIX}${sha256}.zip`;
+export const CHECKSUM_PREFIX = "_troupe_sha256_";

@@ -20,9 +20,8 @@ export class TroupeBackend implements Backend {
   readonly http: Http;
   readonly #isLocal: boolean;
   readonly #finishes: FinishWatch;
-  #writer: Promise<typeof import("./submission-body.js")> | undefined;
+  #writerModule: Promise<typeof import("./submission-writer.js")> | undefined;
 
-  /** A local server sees this machine's files. */
   constructor(http: Http, isLocal: boolean) {
     this.http = http;
     this.#isLocal = isLocal;
@@ -30,13 +29,11 @@ export class TroupeBackend implements Backend {
   }
 
   async submit(submission: Submission): Promise<JobInfo> {
-    const { toBody, keyed } = await this.#loadWriter();
-    return this.http.json(keyed("/v1/jobs", await toBody(submission, this.http, this.#isLocal)));
+    return this.http.json(await (await this.#newWriter()).one(submission));
   }
 
   async submitMany(submissions: readonly Submission[]): Promise<JobRef[]> {
-    const { toBatchBody, keyed } = await this.#loadWriter();
-    const request = keyed("/v1/batches", await toBatchBody(submissions, this.http, this.#isLocal));
+    const request = await (await this.#newWriter()).many(submissions);
     const { ids, submittedAt } = await this.http.json<{ ids: string[]; submittedAt: number }>(request);
     return ids.map((id) => ({ id, submittedAt }));
   }
@@ -103,8 +100,8 @@ export class TroupeBackend implements Backend {
   }
 
   /** Listing and reading, which must start fast, need none of this. */
-  #loadWriter() {
-    this.#writer ??= import("./submission-body.js");
-    return this.#writer;
+  async #newWriter() {
+    this.#writerModule ??= import("./submission-writer.js");
+    return new (await this.#writerModule).SubmissionWriter(this.http, this.#isLocal);
   }
 }

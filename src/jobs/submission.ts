@@ -55,6 +55,7 @@ const entrypoint = v.pipe(
     (input) => entrypointProblem(input) === undefined,
     ({ input }) => entrypointProblem(input) as string,
   ),
+  v.metadata({ type: ["string", "array"], items: { type: "string" } }),
   v.transform((words) => (typeof words === "string" ? words : [...words])),
 );
 

@@ -62,6 +62,7 @@ export const path = v.pipe(
 export function dictionary<Value>(problemWith: (key: string, value: unknown) => string | undefined) {
   return v.pipe(
     v.custom<Record<string, Value>>(isPlainObject, "must be a plain object"),
+    v.metadata({ type: "object" }),
     v.rawTransform(({ dataset: { value: input }, addIssue }) => {
       const entries = Object.entries(input);
       for (const [key, value] of entries) {

@@ -1,13 +1,14 @@
 import { TroupeError } from "../../actors/errors.js";
 import type { JobSpec } from "../../machines/job-spec.js";
 import type { Http } from "../client/http.js";
+import { uploadRuntimeEnv } from "../client/upload.js";
 import { commandSchema, type Submission } from "../jobs/submission.js";
 import { parseInput } from "../jobs/validation.js";
 import { toRayRuntimeEnv } from "./runtime-env.js";
 import { type RaySubmitRequest, shellLineOf } from "./wire.js";
 
 /** A submission for a real Ray cluster. What Ray could not honour is refused, never dropped. */
-export async function toSubmitRequest(submission: Submission, _http: Http): Promise<RaySubmitRequest> {
+export async function toSubmitRequest(submission: Submission, http: Http): Promise<RaySubmitRequest> {
   if (submission?.module !== undefined) throw notInRay("module");
   const parsed = parseInput(commandSchema, submission, "The job");
   const { id, entrypoint, metadata, runtimeEnv = {}, resources = {}, labelSelector, ...rest } = parsed;
@@ -25,7 +26,7 @@ export async function toSubmitRequest(submission: Submission, _http: Http): Prom
     entrypoint: shellLineOf(entrypoint),
     submission_id: id,
     metadata,
-    runtime_env: toRayRuntimeEnv({ ...runtimeEnv, envVars }),
+    runtime_env: toRayRuntimeEnv({ ...(await uploadRuntimeEnv(http, runtimeEnv, process.cwd())), envVars }),
     entrypoint_num_cpus: resources.cpus,
     entrypoint_num_gpus: resources.gpus,
     entrypoint_memory: resources.memoryBytes,

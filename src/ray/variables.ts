@@ -23,10 +23,8 @@ export function rayVariablesOf(id: string, { runtimeEnv, resources = {}, metadat
   // `ray.init()` reads this, and there is no cluster behind our HTTP address. "local" has it start one of its own.
   if (/^(https?:|$)/.test(visible.get("RAY_ADDRESS") ?? "")) own.set("RAY_ADDRESS", "local");
 
-  const { cpus = 0, memoryBytes, custom = {} } = resources;
+  const { cpus = 0 } = resources;
   if (!visible.has("OMP_NUM_THREADS")) own.set("OMP_NUM_THREADS", String(Math.max(1, Math.floor(cpus))));
-  // Granted GPUs are filled in afterwards, as for any job.
-  if (cpus || memoryBytes || Object.values(custom).some(Boolean)) own.set("CUDA_VISIBLE_DEVICES", "");
   return Object.fromEntries(own);
 }
 

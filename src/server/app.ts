@@ -7,6 +7,8 @@ import { publicErrorOf, sendError } from "./errors.js";
 import { addEventRoutes } from "./event-routes.js";
 import { Guard } from "./guard.js";
 import { addJobRoutes } from "./job-routes.js";
+import { addMetricsRoute } from "./metrics.js";
+import { addOpenApiRoute } from "./openapi.js";
 import type { ServeSettings } from "./options.js";
 import { addRayRoutes } from "./ray-routes.js";
 import { addRuntimeRoutes } from "./runtime-routes.js";
@@ -27,6 +29,8 @@ export async function createApp(context: ServerContext, settings: ServeSettings)
     done(guard.refusalOf(request));
   });
 
+  addOpenApiRoute(app);
+  addMetricsRoute(app, context);
   addJobRoutes(app, context);
   addEventRoutes(app, context);
   addRuntimeRoutes(app, context);

@@ -1,82 +1,131 @@
-import { randomUUID } from "node:crypto";
-import { createWriteStream } from "node:fs";
-import { link, mkdir, rm, utimes } from "node:fs/promises";
-import { join } from "node:path";
+import { createHash, randomUUID } from "node:crypto";
+import { createWriteStream, existsSync, linkSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
+import { mkdir, rename, rm, utimes } from "node:fs/promises";
+import { join, relative } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { codeOf, TroupeError } from "../../actors/errors.js";
+import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
+import { CHECKSUM_PREFIX, checksumNameOf } from "../client/protocol.js";
 import type { Submission } from "../jobs/submission.js";
 import { invalidInput } from "../jobs/validation.js";
 import { PACKAGE_SCHEME } from "../ray/wire.js";
 import type { Backstage } from "../runtime/backstage.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../store/durable-files.js";
 
-export const MAX_PACKAGE_BYTES = 512 * 2 ** 20;
+export const MAX_PACKAGE_BYTES = 1024 ** 3;
+/** How long a package that no job names is kept, from its upload or the last question about it. */
+export const PACKAGE_HOLD_MS = 3_600_000;
+
+/** A zip's name comes from its content. A wheel's stays the same when it is built again. */
+const isWheel = (name: string): boolean => name.endsWith(".whl");
 
 export function packageTooBig(): TroupeError {
   const message = `The package is over the limit of ${MAX_PACKAGE_BYTES / 2 ** 20} MiB. Leave data out with excludes.`;
   return new TroupeError("LIMIT_EXCEEDED", message);
 }
 
-/** Uploaded zips and wheels, as files in the state folder. */
+/** Uploaded zips and wheels, as files in the state folder. No upload changes what a submitted job gets. */
 export class Packages {
   readonly #directory: string;
+  readonly #backstage: Backstage;
 
-  constructor({ folder }: Backstage) {
-    this.#directory = join(folder.path, "packages");
+  constructor(backstage: Backstage) {
+    this.#directory = join(backstage.folder.path, "packages");
+    this.#backstage = backstage;
   }
 
-  pathOf(name: string, field = "The package's name"): string {
-    if (/^\w[\w.+!-]{0,200}\.(zip|whl)$/.test(name)) return join(this.#directory, name);
-    throw invalidInput(field, "must name a .zip or .whl file, in up to 200 letters, digits and _ . + ! -");
-  }
-
-  /** Puts files' paths in place of the packages that a submission names as `gcs://NAME`. */
+  /** Puts paths in place of the `gcs://NAME`s in a submission. A module may be `gcs://NAME/path/inside`. */
   withPaths(submission: Submission): Submission {
-    const { runtimeEnv } = submission;
-    const pathOf = (uri: string, field: string): string =>
-      typeof uri === "string" && uri.startsWith(PACKAGE_SCHEME)
-        ? this.pathOf(uri.slice(PACKAGE_SCHEME.length), `runtimeEnv.${field}`)
-        : uri;
-    if (runtimeEnv?.workingDir) runtimeEnv.workingDir = pathOf(runtimeEnv.workingDir, "workingDir");
+    const { runtimeEnv, module } = submission;
+    const isUpload = (uri: unknown): uri is string => typeof uri === "string" && uri.startsWith(PACKAGE_SCHEME);
+    const pin = (uri: string, field: string) =>
+      isUpload(uri) ? this.#pin(uri.slice(PACKAGE_SCHEME.length), field) : uri;
+    if (runtimeEnv?.workingDir) runtimeEnv.workingDir = pin(runtimeEnv.workingDir, "runtimeEnv.workingDir");
     if (Array.isArray(runtimeEnv?.pyModules)) {
-      runtimeEnv.pyModules = runtimeEnv.pyModules.map((uri) => pathOf(uri, "pyModules"));
+      runtimeEnv.pyModules = runtimeEnv.pyModules.map((uri) => pin(uri, "runtimeEnv.pyModules"));
     }
+    if (isUpload(module)) submission.module = join(this.#directory, module.slice(PACKAGE_SCHEME.length));
     return submission;
   }
 
-  /** Whether it is here. If so, it stays long enough for the job that is about to name it. */
+  /** Whether a client may skip the upload. If so, the package stays for the job that is about to name it. */
   async hold(name: string): Promise<boolean> {
-    const now = new Date();
-    return utimes(this.pathOf(name), now, now).then(
+    const path = this.#pathOf(name);
+    if (isWheel(name)) return false;
+    return utimes(path, new Date(), new Date()).then(
       () => true,
       (error) => (codeOf(error) === "ENOENT" ? false : Promise.reject(error)),
     );
   }
 
-  /** The first upload under a name stands, so nothing changes under a job that is waiting to use it. */
+  /** The first zip under a name stands. */
   async add(name: string, body: Readable): Promise<void> {
-    const path = this.pathOf(name);
+    const path = this.#pathOf(name);
     const partial = join(this.#directory, `${randomUUID()}.part`);
-    await mkdir(this.#directory, { recursive: true, mode: PRIVATE_DIRECTORY });
     try {
-      await pipeline(limited(body), createWriteStream(partial, { mode: PRIVATE_FILE, flush: true }));
-      await link(partial, path).catch((error) =>
-        codeOf(error) === "EEXIST" ? this.hold(name) : Promise.reject(error),
-      );
+      await mkdir(this.#directory, { recursive: true, mode: PRIVATE_DIRECTORY });
+      await pipeline(checked(name, body), createWriteStream(partial, { mode: PRIVATE_FILE, flush: true }));
+      await checkIsZip(partial);
+      if (!(await this.hold(name))) await rename(partial, path);
       await syncDirectory(this.#directory);
+    } catch (cause) {
+      if (cause instanceof TroupeError) throw cause;
+      const message = `Could not store the package (${codeOf(cause)}). Make room or mend the disk, then try again.`;
+      throw new TroupeError("STATE_WRITE_FAILED", message, { cause });
     } finally {
       await rm(partial, { force: true });
     }
   }
+
+  /** Removes what is no longer held and no stored job names. In one go, so that nothing takes hold of it halfway. */
+  sweep(): void {
+    if (!existsSync(this.#directory)) return;
+    const isOld = (name: string) => statSync(join(this.#directory, name)).mtimeMs < Date.now() - PACKAGE_HOLD_MS;
+    const spare = new Set(readdirSync(this.#directory).filter(isOld));
+    for (const { spec } of spare.size > 0 ? this.#backstage.store.table.oldestFirst() : []) {
+      const { workingDir, pyModules = [] } = spec.runtimeEnv ?? {};
+      for (const path of workingDir ? [workingDir, ...pyModules] : pyModules) {
+        spare.delete(relative(this.#directory, path).split("/")[0] as string);
+      }
+    }
+    for (const name of spare) rmSync(join(this.#directory, name), { recursive: true, force: true });
+  }
+
+  #pathOf(name: string, field = "The package's name"): string {
+    if (/^\w[\w.+!-]{0,199}\.(zip|whl)$/.test(name)) return join(this.#directory, name);
+    throw invalidInput(field, "must name a .zip or .whl file, in up to 200 letters, digits and _ . + ! -");
+  }
+
+  /** A path that goes on meaning this upload. If there is none, the job fails in its set-up, as it does in Ray. */
+  #pin(name: string, field: string): string {
+    const path = this.#pathOf(name, field);
+    if (!isWheel(name) || !existsSync(path)) return path;
+    const folder = join(this.#directory, `wheel-${statSync(path, { bigint: true }).ino}`);
+    if (mkdirSync(folder, { recursive: true, mode: PRIVATE_DIRECTORY })) linkSync(path, join(folder, name));
+    return join(folder, name);
+  }
 }
 
-async function* limited(body: Readable): AsyncGenerator<Buffer> {
+async function* checked(name: string, body: Readable): AsyncGenerator<Buffer> {
+  const hash = name.startsWith(CHECKSUM_PREFIX) ? createHash("sha256") : undefined;
   let size = 0;
   // The request outlives a refusal, which still has to be sent over its socket.
   for await (const chunk of body.iterator({ destroyOnReturn: false })) {
     size += chunk.length;
     if (size > MAX_PACKAGE_BYTES) throw packageTooBig();
+    hash?.update(chunk);
     yield chunk;
+  }
+  if (hash && checksumNameOf(hash.digest("hex")) !== name) {
+    throw invalidInput("The package", "does not match its checksum. If its files were changing, submit again");
+  }
+}
+
+async function checkIsZip(path: string): Promise<void> {
+  const { default: yauzl } = await import("yauzl");
+  try {
+    (await yauzl.openPromise(path)).close();
+  } catch (error) {
+    throw invalidInput("The package", `must be a zip (${messageOf(error)})`);
   }
 }

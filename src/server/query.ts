@@ -8,12 +8,12 @@ const BOOLEANS = new Map<unknown, boolean>(Object.entries({ "": true, 1: true, t
 
 /**
  * A query string as the options that `schema` describes. Numbers and booleans are written as in JSON, a list as
- * `status=A,B` or by repeating its name, and a dictionary as `metadata.KEY=VALUE`.
+ * `status=A,B` or by repeating its name, and a dictionary as `metadata.KEY=VALUE` or `metadata[KEY]=VALUE`.
  */
 export function parseQuery<Fields extends Schema>(schema: Fields, { query }: FastifyRequest): v.InferOutput<Fields> {
   const options: Record<string, unknown> = Object.create(null);
   for (const [name, text] of Object.entries(query as Record<string, string | string[]>)) {
-    const [, group, key] = /^([^.]+)\.(.*)$/s.exec(name) ?? [];
+    const [, group, key] = /^(\w+)\.(.*)$/s.exec(name) ?? /^(\w+)\[(.*)\]$/s.exec(name) ?? [];
     if (group) options[group] = { ...(options[group] as object), [key as string]: text };
     else options[name] = fromText(text, (schema.entries[name] as { wrapped?: { type: string } })?.wrapped?.type);
   }

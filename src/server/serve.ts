@@ -10,6 +10,7 @@ import { replaceFile } from "../store/durable-files.js";
 import { createApp } from "./app.js";
 import { ServerContext } from "./context.js";
 import { parseServeOptions, type ServeOptions, type ServeSettings } from "./options.js";
+import { PACKAGE_HOLD_MS } from "./packages.js";
 import { chooseToken } from "./token.js";
 
 const CLOSE_GRACE_MS = 2000;
@@ -44,8 +45,19 @@ export async function serve(options: ServeOptions): Promise<Server> {
     throw error;
   }
 
+  const sweep = (): void => {
+    try {
+      context.packages.sweep();
+    } catch (error) {
+      settings.onError?.(error);
+    }
+  };
+  sweep();
+  const sweeper = setInterval(sweep, PACKAGE_HOLD_MS).unref();
+
   const shutDown = async (): Promise<void> => {
     const deadline = setTimeout(() => app.server.closeAllConnections(), CLOSE_GRACE_MS);
+    clearInterval(sweeper);
     context.cutOffLongRequests();
     await Promise.all([app.close(), rm(serverFile, { force: true })]).finally(() => clearTimeout(deadline));
   };
