@@ -10,7 +10,8 @@ export interface ThreadOptions<Outbound> extends WorkerOptions {
   entry: string;
   inspection: Inspection;
   onMessage(message: Outbound): void;
-  onExit(reason: string): void;
+  /** `cause` is the error that ended it, if one did. */
+  onExit(reason: string, cause: unknown): void;
 }
 
 /** The host's end of a worker thread. Messages travel in batches, in order, and the thread keeps no program alive. */
@@ -38,8 +39,10 @@ export class Thread<Inbound, Outbound> {
 
     // A thread whose handler throws has lost part of a batch, so it is ended like any other broken thread.
     let reason: string | undefined;
+    let cause: unknown;
     const breakDown = (error: unknown): void => {
       reason ??= messageOf(error);
+      cause ??= error;
       void this.terminate();
     };
     const deliver = this.#remote.deliver as (messages: Inbound[]) => Promise<Outbound[]>;
@@ -52,7 +55,7 @@ export class Thread<Inbound, Outbound> {
       this.#outbox.take();
       for (const reject of this.#rejectors) reject(this.#death);
       inspection.removeThread(this.id);
-      onExit(reason);
+      onExit(reason, cause);
     });
     this.#worker.unref();
   }

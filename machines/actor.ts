@@ -1,6 +1,8 @@
 import { setup } from "xstate";
 
 export type ActorEvent =
+  /** It has its name, and may begin. */
+  | { type: "spawn" }
   /** Its constructor and its `onStart` have returned. */
   | { type: "ready" }
   /** It could not start, its machine threw, or its thread is gone. */
@@ -42,8 +44,9 @@ const kill = { target: "#actor.stopping" } as const;
 /** The lifecycle of an actor that a user spawned. Like the job machine it has no context, so its steps are cached. */
 export const actorMachine = setup({ types: { events: {} as ActorEvent }, guards: actorGuards, actions }).createMachine({
   id: "actor",
-  initial: "starting",
+  initial: "named",
   states: {
+    named: { on: { spawn: "starting" } },
     starting: {
       description: "Loading and constructing. An actor that never started is not restarted: its spawn fails.",
       entry: ["launch", "armStartDeadline"],

@@ -1,9 +1,21 @@
+import type { StateValue } from "xstate";
 import { TroupeError } from "../../actors/errors.js";
-import type { Monitor } from "../../actors/monitor.js";
-import type { RegisteredActor, Registry } from "../../actors/registry.js";
+import type { RegisteredActor } from "../../actors/registry.js";
+import { SupervisorRef } from "../../actors/supervisor-ref.js";
 import type { Health } from "../../machines/health.js";
-
-const DEFAULT_NAMESPACE = "default";
+import { type ActorHandle, createHandle, type Untyped } from "../actors/handle.js";
+import {
+  type GetOptions,
+  getSchema,
+  listSchema,
+  nameSchema,
+  type SpawnOptions,
+  SYSTEM,
+  spawnSchema,
+} from "../actors/options.js";
+import { UserActor } from "../actors/user-actor.js";
+import { invalidInput, parseInput } from "../jobs/validation.js";
+import type { Engine } from "./engine.js";
 
 export interface ActorInfo {
   /** "class" and "machine" are the actors that users spawn. */
@@ -12,15 +24,22 @@ export interface ActorInfo {
   name: string;
   /** 0 is the thread that opened the runtime. */
   threadId: number;
-  health: Health | "restarting";
+  /** "late" is an actor whose thread is too busy to answer pings. */
+  health: Health | "restarting" | "stopping";
   /** When its thread last answered the monitor, in epoch milliseconds. */
   lastPingAt: number | null;
   restarts: number;
 }
 
+/** A job's supervisor, found in the namespace "supervisors" under the job's id. */
+export interface SupervisorHandle extends Readonly<Pick<ActorInfo, "kind" | "namespace" | "name" | "threadId">> {
+  /** Asks it for its state in the job machine, such as `{ RUNNING: "active" }`. Rejects once it has ended. */
+  state(): Promise<StateValue>;
+}
+
 const MONITOR: ActorInfo = {
   kind: "monitor",
-  namespace: "system",
+  namespace: SYSTEM,
   name: "monitor",
   threadId: 0,
   health: "healthy",
@@ -28,43 +47,109 @@ const MONITOR: ActorInfo = {
   restarts: 0,
 };
 
-/** A job's supervisor, found in the namespace "supervisors" under the job's id. */
-export type SupervisorHandle = Readonly<Pick<ActorInfo, "kind" | "namespace" | "name" | "threadId">>;
-
 /** `runtime.actors`. */
 export class Actors {
-  readonly #registry: Registry;
-  readonly #monitor: Monitor;
+  readonly #engine: Engine;
   readonly #actorOf = new WeakMap<object, RegisteredActor>();
 
-  constructor(registry: Registry, monitor: Monitor) {
-    this.#registry = registry;
-    this.#monitor = monitor;
+  /** @internal */
+  constructor(engine: Engine) {
+    this.#engine = engine;
   }
 
-  async get(name: string, { namespace = DEFAULT_NAMESPACE } = {}): Promise<SupervisorHandle | undefined> {
-    const actor = this.#registry.get(namespace, name);
-    if (!actor) return undefined;
-    const handle = Object.freeze(identify(actor));
+  /** Starts an exported class or XState machine on an actor thread. Rejects with whatever kept it from starting. */
+  async spawn<Actor = Untyped>(options: SpawnOptions): Promise<ActorHandle<Actor>> {
+    return this.#handleOf(await this.#engine.actors.spawn(parseInput(spawnSchema, options, "The options")));
+  }
+
+  /** The actor of that name, spawned if there is none. However many callers race, there is one actor. */
+  async getOrSpawn<Actor = Untyped>(options: SpawnOptions & { name: string }): Promise<ActorHandle<Actor>> {
+    const settings = parseInput(spawnSchema, options, "The options");
+    if (settings.name === undefined) throw invalidInput("name", "is required");
+    for (;;) {
+      const actor = this.#find(settings.namespace, settings.name);
+      if (!(actor instanceof UserActor)) return this.#handleOf(await this.#engine.actors.spawn(settings));
+      if (actor.state !== "stopping") {
+        await actor.started;
+        return this.#handleOf(actor);
+      }
+      // What its `onStop` throws is for whoever killed it.
+      await actor.kill().catch(() => {});
+    }
+  }
+
+  get(name: string, options: { namespace: "supervisors" }): Promise<SupervisorHandle | undefined>;
+  get<Actor = Untyped>(name: string, options?: GetOptions): Promise<ActorHandle<Actor> | undefined>;
+  async get(name: string, options: GetOptions = {}): Promise<Untyped> {
+    const { namespace, callTimeoutMs } = parseInput(getSchema, options, "The options");
+    const actor = this.#find(namespace, parseInput(nameSchema, name, "name"));
+    if (actor instanceof SupervisorRef) return this.#remember(supervisorHandleOf(actor), actor);
+    return actor instanceof UserActor && actor.state !== "stopping" ? this.#handleOf(actor, callTimeoutMs) : undefined;
+  }
+
+  async list(options: { namespace?: string } = {}): Promise<ActorInfo[]> {
+    const { namespace } = parseInput(listSchema, options, "The options");
+    this.#engine.actors.assertOpen();
+    const actors = this.#engine.registry.list(namespace).map((actor) => this.#describe(actor));
+    return namespace === undefined || namespace === SYSTEM ? [{ ...MONITOR }, ...actors] : actors;
+  }
+
+  /** The actor behind a handle, as `list` shows it. It also answers for one that is dead. */
+  async info(handle: object): Promise<ActorInfo> {
+    return this.#describe(this.#resolve(handle, "info"));
+  }
+
+  /**
+   * Ends an actor for good. Resolves once its `onStop` has returned or had its grace period, and its name is free.
+   * Killing a supervisor kills its job's processes and fails the attempt.
+   */
+  async kill(handle: object): Promise<void> {
+    await this.#resolve(handle, "kill").kill();
+  }
+
+  #find(namespace: string, name: string): RegisteredActor | undefined {
+    this.#engine.actors.assertOpen();
+    return this.#engine.registry.get(namespace, name);
+  }
+
+  #resolve(handle: object, method: string): RegisteredActor {
+    const actor = this.#actorOf.get(handle);
+    if (actor) return actor;
+    throw new TroupeError("INVALID_INPUT", `${method}() takes a handle from this runtime's actors.spawn() or get().`);
+  }
+
+  #handleOf(actor: UserActor, timeoutMs?: number): Untyped {
+    const handle = createHandle(actor.id, (method, args, settle) => actor.call(method, args, timeoutMs, settle));
+    return this.#remember(handle, actor);
+  }
+
+  #remember<Handle extends object>(handle: Handle, actor: RegisteredActor): Handle {
     this.#actorOf.set(handle, actor);
     return handle;
   }
 
-  async list({ namespace }: { namespace?: string } = {}): Promise<ActorInfo[]> {
-    const actors = this.#registry
-      .list(namespace)
-      .map((actor) => ({ ...identify(actor), ...this.#monitor.healthOf(actor.threadId), restarts: 0 }));
-    return namespace === undefined || namespace === MONITOR.namespace ? [{ ...MONITOR }, ...actors] : actors;
-  }
-
-  /** Ends the actor at once. Killing a supervisor kills its job's processes and fails the attempt. */
-  async kill(handle: object): Promise<void> {
-    const actor = this.#actorOf.get(handle);
-    if (!actor) throw new TroupeError("INVALID_INPUT", "kill() takes a handle from this runtime's actors.get().");
-    await actor.kill();
+  #describe(actor: RegisteredActor): ActorInfo {
+    const { kind, namespace, name, threadId } = actor;
+    const info = { kind, namespace, name, threadId, ...this.#engine.monitor.healthOf(threadId), restarts: 0 };
+    if (actor instanceof UserActor) {
+      const { state, restarts } = actor;
+      return { ...info, health: state === "alive" ? info.health : state, restarts: restarts.count };
+    }
+    if (this.#engine.registry.get(namespace, name) !== actor) return { ...info, health: "dead" };
+    // A supervisor on this thread is ending the job of one that failed, and needs no pings.
+    return threadId === 0 ? { ...info, health: "stopping" } : info;
   }
 }
 
-function identify({ kind, namespace, name, threadId }: RegisteredActor): SupervisorHandle {
-  return { kind, namespace, name, threadId };
+function supervisorHandleOf(supervisor: SupervisorRef): SupervisorHandle {
+  const { kind, namespace, name, threadId } = supervisor;
+  const state = async (): Promise<StateValue> => {
+    const value = await supervisor.state();
+    if (value !== undefined) return value;
+    throw new TroupeError(
+      "ACTOR_DIED",
+      `The supervisor of job ${JSON.stringify(name)} has ended. Ask the job instead.`,
+    );
+  };
+  return Object.freeze({ kind, namespace, name, threadId, state });
 }

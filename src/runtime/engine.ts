@@ -4,6 +4,7 @@ import { Inspection } from "../../actors/inspection.js";
 import { Monitor } from "../../actors/monitor.js";
 import { Registry } from "../../actors/registry.js";
 import { SupervisorPool } from "../../actors/supervisor-pool.js";
+import { ActorSystem } from "../actors/actor-system.js";
 import { ValueFiles } from "../functions/value-files.js";
 import { Housekeeper } from "../housekeeping/housekeeper.js";
 import { listenerOf } from "../inspector/listener.js";
@@ -40,6 +41,7 @@ export class Engine {
   readonly registry = new Registry();
   readonly inspection = new Inspection();
   readonly monitor: Monitor;
+  readonly actors: ActorSystem;
   readonly dispatcher: Dispatcher;
   readonly intake: Intake;
   readonly values: ValueFiles;
@@ -81,6 +83,7 @@ export class Engine {
     this.monitor = new Monitor(settings.pingTimeoutMs);
     this.inspection.tap.addSource(() => [this.monitor]);
     if (settings.inspect) this.inspection.subscribe(listenerOf(settings.inspect));
+    this.actors = new ActorSystem(this, settings);
     this.#supervisors = new SupervisorPool({
       entry: supervisorEntry,
       size: settings.supervisorThreads,
@@ -163,7 +166,7 @@ export class Engine {
     this.#tellEarlyNews();
     this.dispatcher.close();
     await Promise.all([this.#placement.environments.close(), this.housekeeper.close()]);
-    const closings = [this.#supervisors, this.monitor, this.store, ...this.#placement.executors];
+    const closings = [this.actors, this.#supervisors, this.monitor, this.store, ...this.#placement.executors];
     const results = await Promise.allSettled(closings.map(async (part) => part.close?.()));
     this.inspection.close();
     await this.folder.release();

@@ -69,7 +69,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   constructor(engine: Engine) {
     super();
     this.#engine = engine;
-    this.actors = new Actors(engine.registry, engine.monitor);
+    this.actors = new Actors(engine);
     this.#handleServices = {
       dispatcher: engine.dispatcher,
       values: engine.values,

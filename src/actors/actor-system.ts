@@ -1,0 +1,85 @@
+import type { Inspection } from "../../actors/inspection.js";
+import type { Monitor } from "../../actors/monitor.js";
+import type { Registry } from "../../actors/registry.js";
+import { resolveModule } from "../functions/function-submission.js";
+import { randomName } from "../keeper/tokens.js";
+import { closedError } from "../runtime/dispatcher.js";
+import type { Settings } from "../runtime/options.js";
+import type { ActorSettings } from "./options.js";
+import { pack, type Request, type Settle } from "./protocol.js";
+import { ThreadPool } from "./thread-pool.js";
+import { type ActorServices, UserActor } from "./user-actor.js";
+
+export interface SystemParts {
+  registry: Registry;
+  monitor: Monitor;
+  inspection: Inspection;
+}
+
+/** All of a runtime's user actors. Their calls to each other pass through here, as the host's own do. */
+export class ActorSystem {
+  readonly #registry: Registry;
+  readonly #threads: ThreadPool;
+  readonly #services: ActorServices;
+  readonly #byAddress = new Map<number, UserActor>();
+  #lastKey = 0;
+  #isClosed = false;
+
+  constructor({ registry, monitor, inspection }: SystemParts, { actorThreads, startTimeoutMs }: Settings) {
+    this.#registry = registry;
+    const serve = (request: Request, settle: Settle): void => this.#serve(request, settle);
+    this.#threads = new ThreadPool({ monitor, inspection, startTimeoutMs, serve }, actorThreads);
+    this.#services = {
+      startTimeoutMs,
+      nextKey: () => ++this.#lastKey,
+      threadFor: (settings) => this.#threads.threadFor(settings),
+      onDead: (actor) => {
+        registry.remove(actor);
+        this.#byAddress.delete(actor.address);
+      },
+    };
+  }
+
+  assertOpen(): void {
+    if (this.#isClosed) throw closedError();
+  }
+
+  /** Takes the name before it returns its promise, so no other spawn can come between a look-up and this. */
+  async spawn(settings: ActorSettings): Promise<UserActor> {
+    this.assertOpen();
+    const { namespace, exportName, maxConcurrency } = settings;
+    const name = settings.name ?? `${exportName === "default" ? "actor" : exportName}-${randomName(10)}`;
+    const module = resolveModule(settings.module, process.cwd());
+    const blueprint = {
+      id: `${namespace}/${name}`,
+      module,
+      exportName,
+      args: pack(settings.args, "args"),
+      maxConcurrency,
+    };
+    const actor = new UserActor({ ...settings, args: undefined }, name, blueprint, this.#services);
+    this.#registry.add(actor);
+    this.#byAddress.set(actor.address, actor);
+    await actor.start();
+    return actor;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    const kills = await Promise.allSettled([...this.#byAddress.values()].map((actor) => actor.kill("RUNTIME_CLOSED")));
+    await this.#threads.close();
+    for (const kill of kills) if (kill.status === "rejected") throw kill.reason;
+  }
+
+  #serve(request: Request, settle: Settle): void {
+    if (request[0] === "find") {
+      const found = this.#registry.get(request[2], request[3]);
+      settle(found instanceof UserActor && found.state !== "stopping" ? found.address : undefined);
+      return;
+    }
+    const [, , address, method, args, timeoutMs] = request;
+    const actor = this.#byAddress.get(address);
+    if (actor) actor.call(method, args, timeoutMs, settle);
+    else settle(undefined, { code: "ACTOR_DIED", message: `The actor whose ${method}() was called is dead.` });
+  }
+}

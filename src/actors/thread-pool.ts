@@ -1,0 +1,56 @@
+import { TroupeError } from "../../actors/errors.js";
+import { ActorThread, type ThreadServices } from "./actor-thread.js";
+import type { ActorSettings } from "./options.js";
+
+const MAX_ACTOR_THREADS = 256;
+const LINGER_MS = 1000;
+
+/** Starts threads for actors as they are needed: a few to share, and one for each actor that asks. */
+export class ThreadPool {
+  readonly #services: ThreadServices;
+  readonly #size: number;
+  readonly #shared = new Set<ActorThread>();
+  readonly #all = new Set<ActorThread>();
+  readonly #endings = new Set<Promise<void>>();
+
+  constructor(services: ThreadServices, size: number) {
+    this.#services = services;
+    this.#size = size;
+  }
+
+  /** Being busy is not being dead, so by default no silence is too long. */
+  threadFor({ ownThread, pingTimeoutMs = Infinity }: ActorSettings): ActorThread {
+    if (ownThread) return this.#start(pingTimeoutMs, 0);
+    const trusted = [...this.#shared].filter((thread) => !thread.isSuspect);
+    const isLate = (thread: ActorThread): number =>
+      Number(this.#services.monitor.healthOf(thread.id).health === "late");
+    const [best] = trusted.sort((a, b) => isLate(a) - isLate(b) || a.residents.size - b.residents.size);
+    if (best && (best.residents.size === 0 || trusted.length >= this.#size)) return best;
+    const thread = this.#start(Infinity, LINGER_MS);
+    this.#shared.add(thread);
+    return thread;
+  }
+
+  async close(): Promise<void> {
+    for (const thread of this.#all) void thread.end();
+    await Promise.all(this.#endings);
+  }
+
+  #start(pingTimeoutMs: number, lingerMs: number): ActorThread {
+    if (this.#all.size >= MAX_ACTOR_THREADS) {
+      throw new TroupeError(
+        "LIMIT_EXCEEDED",
+        `Actors have ${MAX_ACTOR_THREADS} threads, which is the limit. Kill some that have ownThread, or let them share.`,
+      );
+    }
+    const onGone = (gone: ActorThread): void => {
+      this.#shared.delete(gone);
+      this.#all.delete(gone);
+      const ending = gone.end().finally(() => this.#endings.delete(ending));
+      this.#endings.add(ending);
+    };
+    const thread = new ActorThread(this.#services, { pingTimeoutMs, lingerMs, onGone });
+    this.#all.add(thread);
+    return thread;
+  }
+}

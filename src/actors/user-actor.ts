@@ -1,0 +1,233 @@
+import { Alarm } from "../../actors/alarm.js";
+import { messageOf } from "../../actors/errors.js";
+import type { RegisteredActor } from "../../actors/registry.js";
+import { type ActorAction, type ActorEvent, actorGuards, actorMachine } from "../../machines/actor.js";
+import { cacheSteps } from "../../machines/cached-steps.js";
+import { type Deferred, deferred } from "../runtime/deferred.js";
+import type { ActorThread, Resident } from "./actor-thread.js";
+import { Mailbox } from "./mailbox.js";
+import type { ActorSettings } from "./options.js";
+import {
+  type Blueprint,
+  errorOf,
+  type Fault,
+  type FromInstance,
+  faultOf,
+  type Packed,
+  type Settle,
+} from "./protocol.js";
+import { Restarts } from "./restarts.js";
+
+const steps = cacheSteps<typeof actorMachine, ActorAction>(actorMachine, actorGuards);
+
+export interface ActorServices {
+  startTimeoutMs: number;
+  nextKey(): number;
+  threadFor(settings: ActorSettings): ActorThread;
+  onDead(actor: UserActor): void;
+}
+
+/** Runs the lifecycle machine for one actor that a user spawned, on the host, and carries out its actions. */
+export class UserActor implements RegisteredActor, Resident {
+  kind: "class" | "machine" = "class";
+  threadId = 0;
+  readonly address: number;
+  readonly namespace: string;
+  readonly name: string;
+  readonly restarts: Restarts;
+  readonly #settings: ActorSettings;
+  readonly #blueprint: Blueprint;
+  readonly #services: ActorServices;
+  readonly #mailbox: Mailbox;
+  #snapshot = steps.initial;
+  #thread: ActorThread | undefined;
+  #key = 0;
+  #alarm: Alarm | undefined;
+  /** Why its last instance ended, as a sentence, and the error behind that. */
+  #fate: { reason: string; cause?: Fault; code?: "RUNTIME_CLOSED"; lastState?: Packed } = { reason: "" };
+  #start: Deferred<void> | undefined;
+  #end: Deferred<Fault | undefined> | undefined;
+
+  constructor(settings: ActorSettings, name: string, blueprint: Blueprint, services: ActorServices) {
+    this.address = services.nextKey();
+    this.namespace = settings.namespace;
+    this.name = name;
+    this.restarts = new Restarts(settings);
+    this.#settings = settings;
+    this.#blueprint = blueprint;
+    this.#services = services;
+    this.#mailbox = new Mailbox(`Actor ${this.#quotedId}`, settings.mailboxLimit);
+  }
+
+  get id(): string {
+    return this.#blueprint.id;
+  }
+
+  get state(): "starting" | "alive" | "restarting" | "stopping" | "dead" {
+    const { value } = this.#snapshot;
+    if (typeof value !== "string") return "restarting";
+    return value === "named" ? "starting" : value;
+  }
+
+  /** Resolves once it has started for the first time, and rejects if it never does. */
+  get started(): Promise<void> | undefined {
+    return this.#start?.promise;
+  }
+
+  start(): Promise<void> {
+    this.#start = deferred();
+    const { promise } = this.#start;
+    this.#send({ type: "spawn" });
+    return keepingAlive(promise);
+  }
+
+  call(method: string, args: Packed, timeoutMs: number | undefined, settle: Settle): void {
+    const { state } = this;
+    if (state === "stopping" || state === "dead") settle(...this.#lastWord(method));
+    else this.#mailbox.add(method, args, timeoutMs ?? this.#settings.callTimeoutMs, settle);
+  }
+
+  /** Resolves once it is dead. Rejects, also once it is dead, with what its `onStop` threw. */
+  async kill(code?: "RUNTIME_CLOSED"): Promise<void> {
+    if (this.state === "dead") return;
+    this.#end ??= deferred();
+    if (this.state !== "stopping") this.#fate = { reason: code ? "its runtime was closed." : "it was killed.", code };
+    this.#send({ type: "kill" });
+    const fault = await keepingAlive(this.#end.promise);
+    if (fault) throw errorOf(fault);
+  }
+
+  receive(message: FromInstance): void {
+    switch (message[0]) {
+      case "answer":
+        this.#mailbox.answer(message[2], message[3], message[4]);
+        break;
+      case "ready":
+        this.kind = message[2];
+        this.#send({ type: "ready" });
+        break;
+      case "crash":
+        this.#fail("crash", `it threw: ${messageOf(errorOf(message[2]))}`, message[2]);
+        break;
+      case "stopped":
+        this.#end?.resolve(message[2]);
+        this.#send({ type: "end" });
+        break;
+      case "finished":
+        this.#fate = { reason: "its machine reached a final state.", lastState: message[2] };
+        this.#send({ type: "end" });
+    }
+  }
+
+  threadLost(reason: string, cause: unknown): void {
+    this.#fail("crash", reason, cause === undefined ? undefined : faultOf(cause));
+  }
+
+  get #quotedId(): string {
+    return JSON.stringify(this.id);
+  }
+
+  #fail(type: "crash" | "expire", reason: string, cause?: Fault): void {
+    if (this.state !== "stopping") this.#fate = { reason, cause };
+    this.#send({ type, restartsLeft: this.restarts.left(performance.now()) });
+  }
+
+  #send(event: ActorEvent): void {
+    const { snapshot, actions } = steps.step(this.#snapshot, event);
+    this.#snapshot = snapshot;
+    for (const action of actions) this.#perform(action);
+  }
+
+  #perform(action: ActorAction): void {
+    const thread = this.#thread;
+    const key = this.#key;
+    switch (action) {
+      case "launch":
+        this.#launch();
+        break;
+      case "armStartDeadline":
+        this.#expireIn(this.#services.startTimeoutMs);
+        break;
+      case "armStopDeadline":
+        this.#expireIn(this.#settings.stopGraceMs);
+        break;
+      case "armBackOff":
+        this.#alarm = new Alarm(Date.now() + this.restarts.take(performance.now()), () =>
+          this.#send({ type: "restart" }),
+        );
+        break;
+      case "clearTimer":
+        this.#alarm?.cancel();
+        this.#alarm = undefined;
+        break;
+      case "openMailbox":
+        this.#mailbox.open({ key, post: (message) => thread?.post(message) });
+        this.#start?.resolve();
+        this.#start = undefined;
+        break;
+      case "askToStop":
+        thread?.post(["stop", key]);
+        break;
+      case "force":
+        void thread?.force(key, `actor ${this.#quotedId}`);
+        break;
+      case "leaveThread":
+        thread?.release(key);
+        this.#thread = undefined;
+        break;
+      case "interruptCalls": {
+        const fault = this.#faultOf("ACTOR_UNAVAILABLE", "is restarting, and the call may or may not have run");
+        this.#mailbox.close(() => [undefined, fault]);
+        break;
+      }
+      case "bury":
+        this.#bury();
+    }
+  }
+
+  #launch(): void {
+    this.#key = this.#services.nextKey();
+    try {
+      this.#thread = this.#services.threadFor(this.#settings);
+    } catch (error) {
+      const { state } = this;
+      queueMicrotask(
+        () => this.state === state && this.#fail("crash", `it got no thread: ${messageOf(error)}`, faultOf(error)),
+      );
+      return;
+    }
+    this.threadId = this.#thread.id;
+    this.#thread.admit(this.#key, this);
+    this.#thread.post(["start", this.#key, this.#blueprint]);
+  }
+
+  #expireIn(ms: number): void {
+    const reason = `it did not start within the runtime's startTimeoutMs of ${this.#services.startTimeoutMs}.`;
+    this.#alarm = new Alarm(Date.now() + ms, () => this.#fail("expire", reason));
+  }
+
+  #bury(): void {
+    this.#services.onDead(this);
+    this.#mailbox.close((method) => this.#lastWord(method));
+    this.#start?.reject(errorOf(this.#fate.cause ?? this.#faultOf(this.#fate.code ?? "ACTOR_DIED", "died")));
+    this.#end?.resolve(undefined);
+  }
+
+  /** A machine that is done can still be asked how it ended. */
+  #lastWord(method: string): Parameters<Settle> {
+    const { code = "ACTOR_DIED", lastState } = this.#fate;
+    if (lastState !== undefined && (method === "getSnapshot" || method === "waitFor")) return [lastState];
+    return [undefined, this.#faultOf(code, "died")];
+  }
+
+  #faultOf(code: "ACTOR_DIED" | "ACTOR_UNAVAILABLE" | "RUNTIME_CLOSED", what: string): Fault {
+    const { reason, cause } = this.#fate;
+    return { code, message: `Actor ${this.#quotedId} ${what}: ${reason}`, cause };
+  }
+}
+
+/** Actors' threads and alarms keep no program alive, but somebody who waits for one must. */
+function keepingAlive<Value>(promise: Promise<Value>): Promise<Value> {
+  const timer = setInterval(() => {}, 2 ** 30);
+  return promise.finally(() => clearInterval(timer));
+}
