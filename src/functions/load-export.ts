@@ -1,12 +1,14 @@
 import { existsSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { codeOf } from "../../actors/errors.js";
+import { registerTsxOnThisThread } from "./tsx-in-threads.js";
 
 /** The module or its export does not exist, as opposed to the module throwing while it loads. */
 export class MissingExport extends Error {}
 
 /** One export of a user's ES, CommonJS or TypeScript module. */
 export async function loadExport(module: string, exportName: string): Promise<unknown> {
+  await registerTsxOnThisThread();
   const namespace = await import(pathToFileURL(module).href).catch((error) => {
     throw explainImportError(module, error);
   });
