@@ -1,6 +1,7 @@
 import websocket from "@fastify/websocket";
 import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import { messageOf, TroupeError } from "../../actors/errors.js";
+import { addInspectRoute } from "../inspector/route.js";
 import { invalidInput } from "../jobs/validation.js";
 import type { ServerContext } from "./context.js";
 import { publicErrorOf, sendError } from "./errors.js";
@@ -34,6 +35,7 @@ export async function createApp(context: ServerContext, settings: ServeSettings)
   addJobRoutes(app, context);
   addEventRoutes(app, context);
   addRuntimeRoutes(app, context);
+  addInspectRoute(app, context);
   addRayRoutes(app, context);
   return app;
 }
