@@ -67,6 +67,8 @@ export interface ClusterAdapter {
   lastWord?(task: Task): Promise<Ended | undefined>;
   /** Removes what is left of a job whose result is stored, if anything. It is repeated until it succeeds. */
   cleanUp?(key: string, signal: AbortSignal): Promise<void>;
+  /** Lets go of connections. Every signal has been aborted by then. Another runtime may use the adapter afterwards. */
+  close?(): void;
 }
 
 /** Thrown by `submit` when the engine certainly did not take the job. */

@@ -16,5 +16,6 @@ export { type GridEngineOptions, gridEngine } from "./grid-engine.js";
 export { type KubernetesOptions, kubernetes } from "./kubernetes.js";
 export { skipCopied } from "./log-copy.js";
 export type { ClusterOptions } from "./options.js";
+export { type RayOptions, ray } from "./ray.js";
 export { type Abilities, refuseBeyond } from "./refusals.js";
 export { type SlurmOptions, slurm } from "./slurm.js";

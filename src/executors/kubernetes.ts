@@ -12,7 +12,7 @@ import { Collection, keyOfObject } from "./kubernetes-collection.js";
 import { CONTAINER, jobManifest, KEY_LABEL } from "./kubernetes-manifest.js";
 import { endOf, isOver, NAME, observeJobWithoutPod, observePod } from "./kubernetes-status.js";
 import { skipCopied } from "./log-copy.js";
-import { type ClusterOptions, clusterOptions, commonOptionsOf, text } from "./options.js";
+import { type ClusterOptions, clusterOptions, commonOptionsOf, strings, text } from "./options.js";
 import { refuseBeyond } from "./refusals.js";
 
 export interface KubernetesOptions extends ClusterOptions {
@@ -41,10 +41,6 @@ const anything = v.optional(
   dictionary<unknown>(() => undefined),
   {},
 );
-const strings = v.optional(
-  dictionary<string>((_key, value) => (typeof value === "string" ? undefined : "must be a string")),
-  {},
-);
 
 const optionsSchema = fields({
   image: text,
@@ -60,8 +56,8 @@ const optionsSchema = fields({
   gpuResource: v.optional(text, "nvidia.com/gpu"),
   podSpec: anything,
   container: anything,
-  podLabels: strings,
-  podAnnotations: strings,
+  podLabels: v.optional(strings, {}),
+  podAnnotations: v.optional(strings, {}),
   stuckTimeoutMs: v.optional(duration(0), 120_000),
   prepareTimeoutMs: v.optional(duration(1), 900_000),
   ...clusterOptions,

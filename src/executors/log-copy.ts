@@ -1,20 +1,22 @@
-import { appendFile, open, stat } from "node:fs/promises";
+import { appendFile, open, stat, truncate } from "node:fs/promises";
 import { setTimeout as delay } from "node:timers/promises";
 import { messageOf } from "../../actors/errors.js";
+import { appendHeldOutput, CappedLog } from "../housekeeping/log-cap.js";
 import { PRIVATE_FILE } from "../store/durable-files.js";
 import type { ClusterAdapter, Task } from "./adapter.js";
 import { backoffMs } from "./backoff.js";
 
-const FINAL_TRIES = 6;
+const FINAL_TRIES = 4;
 const HEAD_BYTES = 4096;
 const SEARCH_BYTES = 32 * 1024 * 1024;
-const GAP_NOTE = Buffer.from("\n[troupe: the cluster rotated this log, and lines may be missing here]\n");
+const GAP_NOTE = Buffer.from("\n[troupe] The cluster rotated this log, and lines may be missing here.\n");
 
 /** Copies a task's output into the job's log, so that it is read like any other and outlives the engine's copy. */
 export class LogCopy {
   readonly #adapter: ClusterAdapter;
   readonly #task: Task;
   #offset: number | undefined;
+  #capped: CappedLog | undefined;
   #following: { stopper: AbortController; done: Promise<void> } | undefined;
 
   constructor(adapter: ClusterAdapter, task: Task) {
@@ -32,31 +34,40 @@ export class LogCopy {
     this.#following = { stopper, done: this.#copy(true, stopper.signal).then(over, over) };
   }
 
-  async stop(): Promise<void> {
-    this.#following?.stopper.abort();
-    await this.#following?.done;
+  async close(): Promise<void> {
+    await this.#stopFollowing();
+    this.#capped?.close();
+    this.#capped = undefined;
   }
 
   /** Copies the rest. A log that cannot be had must not hold back the job's result for good. */
   async finish(retryMs: number, signal: AbortSignal): Promise<void> {
-    await this.stop();
+    await this.#stopFollowing();
     for (let tries = 1; !signal.aborted; tries++) {
       try {
-        return await this.#copy(false, signal);
+        await this.#copy(false, signal);
+        break;
       } catch (error) {
         if (tries === FINAL_TRIES) {
-          const note = `\n[troupe: the end of this log could not be fetched: ${messageOf(error)}]\n`;
-          return this.#append(note).catch(() => {});
+          const note = `\n[troupe] The end of this log could not be fetched: ${messageOf(error)}\n`;
+          await this.#append(Buffer.from(note)).catch(() => {});
+          break;
         }
         await delay(backoffMs(retryMs, tries), undefined, { signal }).catch(() => {});
       }
     }
+    await this.close();
+    if (this.#task.attempt.maxLogBytes !== undefined && !signal.aborted) appendHeldOutput(this.#task.attempt.logPath);
+  }
+
+  async #stopFollowing(): Promise<void> {
+    this.#following?.stopper.abort();
+    await this.#following?.done;
   }
 
   async #copy(follow: boolean, signal: AbortSignal): Promise<void> {
     if (!this.#adapter.readLog) return;
-    const { logPath, logStart } = this.#task.attempt;
-    this.#offset ??= Math.max(0, ((await stat(logPath).catch(() => undefined))?.size ?? 0) - logStart);
+    this.#offset ??= await this.#findOffset();
     for await (const chunk of this.#adapter.readLog(this.#task, { offset: this.#offset, follow, signal })) {
       await this.#append(chunk).catch((error) => {
         // Part of it may have been written.
@@ -67,8 +78,20 @@ export class LogCopy {
     }
   }
 
-  #append(content: Uint8Array | string): Promise<void> {
-    return appendFile(this.#task.attempt.logPath, content, { mode: PRIVATE_FILE });
+  /** How far an earlier runtime got. A capped copy does not tell, so that one is made afresh. */
+  async #findOffset(): Promise<number> {
+    const { logPath, logStart, maxLogBytes } = this.#task.attempt;
+    const copied = Math.max(0, ((await stat(logPath).catch(() => undefined))?.size ?? 0) - logStart);
+    if (maxLogBytes === undefined || copied === 0) return copied;
+    await truncate(logPath, logStart);
+    return 0;
+  }
+
+  async #append(chunk: Uint8Array): Promise<void> {
+    const { logPath, maxLogBytes } = this.#task.attempt;
+    if (maxLogBytes === undefined) return appendFile(logPath, chunk, { mode: PRIVATE_FILE });
+    this.#capped ??= new CappedLog(logPath, maxLogBytes);
+    this.#capped.write(chunk);
   }
 }
 
@@ -81,10 +104,12 @@ export async function* skipCopied(
   offset: number,
   chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
 ): AsyncGenerator<Uint8Array> {
+  const { maxLogBytes = Number.POSITIVE_INFINITY } = task.attempt;
+  const headBytes = Math.min(offset, HEAD_BYTES, Math.floor(maxLogBytes / 2));
   let toSkip = offset === 0 ? 0 : undefined;
   for await (const chunk of chunks) {
     if (chunk.length === 0) continue;
-    toSkip ??= await overlapOf(task, offset, chunk.subarray(0, Math.min(offset, HEAD_BYTES)));
+    toSkip ??= await overlapOf(task, offset, chunk.subarray(0, headBytes));
     if (toSkip === undefined) {
       toSkip = 0;
       yield GAP_NOTE;

@@ -13,6 +13,7 @@ import { WorkQueue } from "./work-queue.js";
 
 const SUBMITS_AT_ONCE = 4;
 const ENDINGS_AT_ONCE = 16;
+const CLEAN_UP_AGAIN_POLLS = 30;
 const MOST_LOST_SUBMITS = 5;
 /** The longest that opening or closing a runtime waits for the engine. */
 const PATIENCE_MS = 5000;
@@ -114,8 +115,9 @@ export class Tracker {
     await withTimeout(drain(), PATIENCE_MS, () => {});
     for (const queue of queues) queue.close();
     this.#closer.abort();
-    const leaving = Promise.all([drain(), ...Array.from(this.#flights.values(), ({ log }) => log.stop())]);
+    const leaving = Promise.all([drain(), ...Array.from(this.#flights.values(), ({ log }) => log.close())]);
     await withTimeout<unknown>(leaving, PATIENCE_MS, () => {});
+    this.#adapter.close?.();
   }
 
   #offer(flight: Flight): void {
@@ -288,7 +290,19 @@ export class Tracker {
   }
 
   async #cleanUp(key: string): Promise<void> {
-    await this.#adapter.cleanUp?.(key, this.#signal);
-    await this.#receipts.remove(key);
+    try {
+      await this.#adapter.cleanUp?.(key, this.#signal);
+      await this.#receipts.remove(key);
+    } catch {
+      // It waits by itself, since one job that the engine will not let go of says nothing about the others.
+      const again = delay(CLEAN_UP_AGAIN_POLLS * this.#timing.pollIntervalMs, key, {
+        signal: this.#signal,
+        ref: false,
+      });
+      again.then(
+        () => this.#cleanUps.add(key),
+        () => {},
+      );
+    }
   }
 }
