@@ -6,6 +6,7 @@ import { unescape as unescapeUrl } from "node:querystring";
 import { type ListingOptions, listFiles } from "./list-files.js";
 
 const WORTH_REMEMBERING_BYTES = 1024 * 1024;
+const SOURCE_OPTION = /^(-[rcefi]|--(requirement|constraint|editable|find-links|(extra-)?index-url))[\s=]*/;
 const MOST_REMEMBERED = 1000;
 
 /** Digests of large files by their identity and times, so that a folder of wheels is not read again for every job. */
@@ -40,7 +41,7 @@ export async function digestLocalSources(
 /** Whatever might be a path. One too many only costs a look, where one too few would serve stale packages. */
 function pathsIn(line: string, cwd: string): string[] {
   const text = line.replace(/(^|\s)#.*/, "").trim();
-  const afterOption = text.replace(/^(-[a-z]|--[a-z-]+)[\s=]*/, "");
+  const afterOption = text.replace(SOURCE_OPTION, "");
   const afterName = text.replace(/^@?[\w./[\],-]+\s*@\s*/, "");
   return [text, afterOption, afterName]
     .map((word) => word.replace(/\s*;.*|\s+--.*/, "").replace(/^["']|["']$|\[[\w ,.-]*\]$/g, ""))

@@ -102,12 +102,14 @@ export function staysInside(linkPath: string, target: string): boolean {
 
 /** The first set of rules with an opinion decides. */
 function isRuledOut(path: string, rules: readonly Rules[]): boolean {
+  let isLetIn = false;
   for (const { prefix, patterns } of rules) {
     const own = path.slice(prefix.length);
     const { ignored, unignored } = patterns.test(own);
-    // A parent that these rules exclude has been let in by stronger ones, or the walk would not be here.
-    const isAboutParent = ignored && dirname(own) !== "." && patterns.ignores(`${dirname(own)}/`);
-    if ((ignored || unignored) && !isAboutParent) return ignored;
+    if (ignored && !isLetIn) return true;
+    // Overruled patterns are told so, or they would go on to rule out all that is in the folder.
+    if (ignored && own.endsWith("/")) patterns.add(`!/${own.replace(/[\\*?[]/g, "\\$&")}`);
+    isLetIn ||= unignored;
   }
   return false;
 }

@@ -64,7 +64,18 @@ export async function pipRecipe(settings: PipSettings, context: RecipeContext): 
   const options = (settings.pipInstallOptions ?? []).map(expand);
   // Building a local project leaves these in its folder.
   const excludes = [".git", ".venv", "__pycache__", "*.egg-info", "/build"];
-  const sources = await digestLocalSources([...lines, ...options], cwd, { excludes, without: stateDir, signal });
+  const optionLines = options.map((option, index) =>
+    /^-[a-z]$|^--[^=]*$/.test(option) ? `${option} ${options[index + 1]}` : option,
+  );
+  const fromEnv = [context.wholeEnv.PIP_FIND_LINKS, context.wholeEnv.PIP_CONSTRAINT].flatMap(
+    (paths) => paths?.split(/\s+/) ?? [],
+  );
+  const named = [
+    ...lines,
+    ...optionLines.filter((line) => line.startsWith("-")),
+    ...fromEnv.map((path) => `-f ${path}`),
+  ];
+  const sources = await digestLocalSources(named, cwd, { excludes, without: stateDir, signal });
   const mentioned = Object.entries(context.wholeEnv).filter(([name]) =>
     lines.some((line) => line.includes(`\${${name}}`)),
   );

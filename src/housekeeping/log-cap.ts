@@ -63,7 +63,7 @@ export class CappedLog {
   }
 }
 
-/** Completes a capped log whose writer has stopped. If this is cut short, it can be done again. */
+/** Completes a capped log whose writer has stopped. If a crash cuts this short, it can be done again. */
 export function appendHeldOutput(logPath: string): void {
   const tailPath = tailPathOf(logPath);
   if (!existsSync(tailPath)) return;
@@ -76,9 +76,8 @@ export function appendHeldOutput(logPath: string): void {
     const wrapped = held >= size ? [tail.subarray(oldest)] : [];
     overwrite(tailPath, encode([position]), LOG_BYTES);
     overwrite(logPath, Buffer.concat([notice, ...wrapped, tail.subarray(RING, oldest)]), position);
+  } finally {
     rmSync(tailPath);
-  } catch {
-    // The attempt's result stands without the end of its log.
   }
 }
 

@@ -48,6 +48,7 @@ export class MemoryWatch<Tree extends Watched> {
       sample.peakBytes = Math.max(sample.peakBytes, largestPeakBytes);
       const limit = tree.memoryLimitBytes ?? Number.POSITIVE_INFINITY;
       const usedBytes = residentBytes > limit ? proportionalBytes(rows) : 0;
+      sample.peakBytes = Math.max(sample.peakBytes, usedBytes);
       if (usedBytes > limit) this.#onOverLimit(tree, failures.overMemoryLimit(usedBytes, limit));
     }
   }
