@@ -15,6 +15,8 @@ export interface LargeValue {
   bytes: Buffer;
 }
 
+export const valuesDirectoryOf = (folder: StateFolder): string => join(folder.path, "values");
+
 export const fileOf = (value: StoredValue | undefined): string | undefined =>
   typeof value === "object" && "file" in value ? value.file : undefined;
 
@@ -29,7 +31,7 @@ export class ValueFiles {
 
   constructor(folder: StateFolder) {
     this.#folder = folder;
-    this.directory = join(folder.path, "values");
+    this.directory = valuesDirectoryOf(folder);
   }
 
   stage(value: LargeValue): void {

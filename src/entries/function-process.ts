@@ -1,0 +1,40 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { DEFAULT_STOP_SIGNAL } from "../../machines/job-spec.js";
+import { Call, writeValueFile } from "../functions/call.js";
+import { provideCurrentJob } from "../functions/current-job.js";
+import { CALL_VARIABLE, type OwnProcessOrder, outcomeFileOf, progressFileOf } from "../functions/function-order.js";
+import { PRIVATE_FILE } from "../store/durable-files.js";
+
+const { values, envNames, ...order } = JSON.parse(process.env[CALL_VARIABLE] as string) as OwnProcessOrder;
+delete process.env[CALL_VARIABLE];
+const env = Object.fromEntries(envNames.map((name) => [name, process.env[name] as string]));
+
+let isStopping = false;
+const call = new Call(
+  { ...order, env },
+  {
+    values,
+    isStopping: () => isStopping,
+    progressed: (_call, json) =>
+      writeFileSync(join(values.directory, progressFileOf(order.token)), `${json}\n`, { mode: PRIVATE_FILE }),
+    ended(_call, outcome) {
+      writeValueFile(values, outcomeFileOf(order.token), JSON.stringify(outcome));
+      process.exit();
+    },
+  },
+);
+
+provideCurrentJob(() => call.job);
+const { stopSignal = DEFAULT_STOP_SIGNAL } = order;
+if (stopSignal !== "SIGKILL") {
+  process.on(stopSignal, () => {
+    isStopping = true;
+    call.abort();
+  });
+}
+process.on("uncaughtException", (error) => call.threwUncaught(error));
+process.on("exit", (code) => call.exited(code));
+// As on a thread, a function that waits for its signal alone is still running.
+setInterval(() => {}, 2 ** 30);
+void call.run();
