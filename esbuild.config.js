@@ -13,6 +13,7 @@ await build({
     server: "src/server/index.ts",
     client: "src/client/index.ts",
     executors: "src/executors/index.ts",
+    job: "src/functions/index.ts",
     machines: "machines/index.ts",
     ...Object.fromEntries(entries),
   },

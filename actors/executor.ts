@@ -41,6 +41,8 @@ export interface Outcome {
   result?: StoredValue;
   /** What a function threw, described in JSON. */
   thrown?: string;
+  /** Its last report of progress, as JSON text. */
+  progress?: string;
 }
 
 /** How an executor tells an attempt's supervisor what happened. Repeats, and anything after the end, are ignored. */

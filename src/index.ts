@@ -19,6 +19,7 @@ export type { FinalStatus, JobStatus } from "../machines/statuses.js";
 export { getActor } from "./actors/get-actor.js";
 export type { ActorHandle, MachineHandle, MachineState } from "./actors/handle.js";
 export type { GetOptions, SpawnOptions } from "./actors/options.js";
+export { type CurrentJob, currentJob } from "./functions/current-job.js";
 export type { FunctionSubmission } from "./functions/function-submission.js";
 export type { EventLogOptions, PruneOptions, Retention } from "./housekeeping/options.js";
 export { type Job, JobError, type LogOptions, type WaitOptions } from "./jobs/job.js";

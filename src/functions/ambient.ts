@@ -1,5 +1,4 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { writeSync } from "node:fs";
 import type { Call } from "./call.js";
 import { tagChildProcesses } from "./child-processes.js";
 import { provideCurrentJob } from "./current-job.js";
@@ -47,8 +46,11 @@ function redirect(stream: NodeJS.WriteStream, running: () => Call | undefined): 
   const write = (chunk: string | Uint8Array, encoding?: unknown, callback?: unknown): boolean => {
     const call = running();
     if (!call) return original(chunk, encoding, callback);
-    const bytes = typeof chunk === "string" ? Buffer.from(chunk, typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8") : chunk;
-    for (let done = 0; done < bytes.byteLength; ) done += writeSync(call.logFd, bytes, done);
+    const bytes =
+      typeof chunk === "string"
+        ? Buffer.from(chunk, typeof encoding === "string" ? (encoding as BufferEncoding) : "utf8")
+        : chunk;
+    call.print(bytes);
     const onWritten = callback ?? encoding;
     if (typeof onWritten === "function") process.nextTick(onWritten);
     return true;

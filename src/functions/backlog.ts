@@ -70,7 +70,10 @@ export class Backlog {
     if (this.fresh.size === 0) return;
     const jobs = [...this.fresh];
     const part = notes.use(jobs.length);
-    const board = Board.of(jobs.map(({ order }) => order), part.fd);
+    const board = Board.of(
+      jobs.map(({ order }) => order),
+      part.fd,
+    );
     for (const [index, job] of jobs.entries()) {
       job.board = board;
       job.index = index;

@@ -1,9 +1,10 @@
-import { closeSync, fsyncSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { closeSync, fsyncSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf } from "../../actors/errors.js";
 import type { Outcome } from "../../actors/executor.js";
 import { failures } from "../../machines/failures.js";
 import type { StoredValue } from "../../machines/job-spec.js";
+import { CappedLog } from "../housekeeping/log-cap.js";
 import { PRIVATE_FILE } from "../store/durable-files.js";
 import type { CurrentJob } from "./current-job.js";
 import type { FunctionOrder, ValuesFolder } from "./function-order.js";
@@ -37,6 +38,7 @@ export class Call {
   #controller: AbortController | undefined;
   #progress: Progress | undefined;
   #logFd: number | undefined;
+  #cappedLog: CappedLog | undefined;
 
   constructor(order: FunctionOrder, site: CallSite) {
     this.order = order;
@@ -52,6 +54,16 @@ export class Call {
   get logFd(): number {
     this.#logFd ??= openSync(this.order.logPath, "a", PRIVATE_FILE);
     return this.#logFd;
+  }
+
+  print(bytes: Uint8Array): void {
+    const { logPath, maxLogBytes } = this.order;
+    if (maxLogBytes === undefined) {
+      for (let done = 0; done < bytes.byteLength; ) done += writeSync(this.logFd, bytes, done);
+    } else {
+      this.#cappedLog ??= new CappedLog(logPath, maxLogBytes);
+      this.#cappedLog.write(bytes);
+    }
   }
 
   async run(): Promise<void> {
@@ -89,6 +101,7 @@ export class Call {
     if (this.#progress) outcome.progress = this.#progress.latest;
     this.#progress?.close();
     if (this.#logFd !== undefined) closeSync(this.#logFd);
+    this.#cappedLog?.close();
     this.site.ended(this, outcome, isBroken);
   }
 
@@ -147,12 +160,15 @@ export class Call {
 async function loadFunction(module: string, exportName: string): Promise<Callable> {
   const found = await loadExport(module, exportName);
   if (typeof found !== "function")
-    throw new MissingExport(`the export ${JSON.stringify(exportName)} of ${module} is not a function. Set exportName to one that is.`);
+    throw new MissingExport(
+      `the export ${JSON.stringify(exportName)} of ${module} is not a function. Set exportName to one that is.`,
+    );
   loaded.set(module, (loaded.get(module) ?? new Map()).set(exportName, found));
   return found as Callable;
 }
 
-const whyUnstorable = (error: unknown): string => (codeOf(error) ? `could not be written: ${messageOf(error)}` : messageOf(error));
+const whyUnstorable = (error: unknown): string =>
+  codeOf(error) ? `could not be written: ${messageOf(error)}` : messageOf(error);
 
 const notStarted = (error: Error): Outcome => ({ failure: failures.notStarted(error.message) });
 

@@ -35,7 +35,8 @@ interface Ending extends ProcessTree {
   hasProcesses: boolean;
 }
 
-const graceOf = ({ order }: RunnerJob): number => (order.stopSignal === "SIGKILL" ? 0 : (order.stopGraceMs ?? DEFAULT_STOP_GRACE_MS));
+const graceOf = ({ order }: RunnerJob): number =>
+  order.stopSignal === "SIGKILL" ? 0 : (order.stopGraceMs ?? DEFAULT_STOP_GRACE_MS);
 
 /**
  * Sees out the attempts that do not simply return: it signals, then ends the thread, then the whole runner. An attempt
@@ -131,7 +132,10 @@ export class Endings {
   #finish(ending: Ending): void {
     const { job, thread } = ending;
     // A thread that is not to be used again ends first, since the job's timers or child processes' callbacks may be on it.
-    if (!thread.isGone && thread.closedAt !== undefined && !job.order.shares) return thread.terminate();
+    if (!thread.isGone && thread.closedAt !== undefined && !job.order.shares) {
+      thread.terminate();
+      return;
+    }
     if (ending.seen) reapOrphans(thread, [...ending.seen.keys()]);
     this.#services.end(job, outcomeOf(ending));
   }
@@ -171,12 +175,16 @@ export class Endings {
   }
 
   async #killRunner(threads: PoolThread[]): Promise<void> {
-    const failure = failures.interrupted("another job was stuck in native code, and ending it took the whole runner process.");
+    const failure = failures.interrupted(
+      "another job was stuck in native code, and ending it took the whole runner process.",
+    );
     for (const thread of threads) for (const job of thread.jobs) this.orphan(job, thread, failure);
     for (const thread of threads) thread.terminate();
     await killRemnants([...this.#endings.values()]);
     this.#services.readNotes();
-    this.#services.bequeath([...this.#endings.values()].map((ending) => ({ token: ending.token, outcome: outcomeOf(ending) })));
+    this.#services.bequeath(
+      [...this.#endings.values()].map((ending) => ({ token: ending.token, outcome: outcomeOf(ending) })),
+    );
     killOwnGroup();
   }
 }

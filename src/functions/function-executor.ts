@@ -40,7 +40,11 @@ export class FunctionExecutor implements Executor {
     this.#runner = new KeeperExecutor({
       role: "runner",
       program: () => {
-        const settings: RunnerSettings = { threadEntry: entryPath("function-thread"), execArgv: loaderFlags(), values: this.#values };
+        const settings: RunnerSettings = {
+          threadEntry: entryPath("function-thread"),
+          execArgv: loaderFlags(),
+          values: this.#values,
+        };
         return { entry: entryPath("runner"), execArgv: [], env: hostEnvironment(), cwd: this.#cwd, settings };
       },
       isEager: false,
@@ -60,7 +64,8 @@ export class FunctionExecutor implements Executor {
 
   check(job: JobSpec): void {
     const spec = job as FunctionSpec;
-    if (spec.inline && spec.isolation) throw invalidInput("isolation", "cannot be set for an inline job, which has none");
+    if (spec.inline && spec.isolation)
+      throw invalidInput("isolation", "cannot be set for an inline job, which has none");
     if (!spec.inline && spec.isolation !== "thread") return;
     const field = needForProcess(spec, spec.inline ? process.cwd() : this.#cwd);
     const remedy = spec.inline ? "inline" : 'isolation: "thread"';
@@ -87,7 +92,9 @@ export class FunctionExecutor implements Executor {
   }
 
   stop(attempt: Attempt, options: { force: boolean }): void | Promise<void> {
-    return this.#inlineStops.get(attempt.token)?.then((stop) => stop()) ?? this.#holderOf(attempt).stop(attempt, options);
+    return (
+      this.#inlineStops.get(attempt.token)?.then((stop) => stop()) ?? this.#holderOf(attempt).stop(attempt, options)
+    );
   }
 
   release(attempt: Attempt): void {

@@ -10,6 +10,7 @@ export interface FunctionOrder extends Pick<FunctionSpec, Settings> {
   number: number;
   env: Record<string, string>;
   logPath: string;
+  maxLogBytes?: number;
   /** Set if it may share its thread. */
   shares?: true;
 }
@@ -21,10 +22,24 @@ export interface ValuesFolder {
   isDurable: boolean;
 }
 
-export function functionOrderFor({ token, jobId, number, spec, env, logPath }: Attempt): FunctionOrder {
+export function functionOrderFor({ token, jobId, number, spec, env, logPath, maxLogBytes }: Attempt): FunctionOrder {
   const { module, exportName, args, timeoutMs, stopSignal, stopGraceMs, resources } = spec as FunctionSpec;
   const shares = resources?.cpus === 0 || undefined;
-  return { token, jobId, number, module, exportName, args, env, logPath, timeoutMs, stopSignal, stopGraceMs, shares };
+  return {
+    token,
+    jobId,
+    number,
+    module,
+    exportName,
+    args,
+    env,
+    logPath,
+    maxLogBytes,
+    timeoutMs,
+    stopSignal,
+    stopGraceMs,
+    shares,
+  };
 }
 
 /** Carries its order to a function's own process. Anyone could read it in the process's arguments. */

@@ -1,7 +1,9 @@
 import type { FunctionSpec } from "../../machines/job-spec.js";
+import { needsSetUp } from "../environment/schema.js";
 
 // Node.js, the C library or a driver reads these from the real environment, which all threads of a process share.
-const PROCESS_WIDE = /^(TZ|LANG|LC_\w+|LD_\w+|DYLD_\w+|UV_\w+|OPENSSL_\w+|SSL_CERT_\w+|CUDA_\w+|TMPDIR|HOME|NODE_(?!ENV$)\w+)$/;
+const PROCESS_WIDE =
+  /^(TZ|LANG|LC_\w+|LD_\w+|DYLD_\w+|UV_\w+|OPENSSL_\w+|SSL_CERT_\w+|CUDA_\w+|TMPDIR|HOME|NODE_(?!ENV$)\w+)$/;
 
 /** The field, if any, that asks for something that a thread of a process in `cwd` cannot give. */
 export function needForProcess(spec: FunctionSpec, cwd: string): string | undefined {
@@ -9,8 +11,7 @@ export function needForProcess(spec: FunctionSpec, cwd: string): string | undefi
   if (spec.cwd !== cwd) return "cwd";
   if (spec.resources?.gpus) return "resources.gpus";
   if (!spec.runtimeEnv) return undefined;
-  const { envVars = {}, workingDir, pyModules, npm, pip } = spec.runtimeEnv;
-  const prepared = Object.entries({ workingDir, pyModules, npm, pip }).find(([, value]) => value !== undefined)?.[0];
-  const variable = Object.keys(envVars).find((name) => PROCESS_WIDE.test(name));
-  return prepared ? `runtimeEnv.${prepared}` : variable && `runtimeEnv.envVars.${variable}`;
+  if (needsSetUp(spec.runtimeEnv)) return "runtimeEnv";
+  const variable = Object.keys(spec.runtimeEnv.envVars ?? {}).find((name) => PROCESS_WIDE.test(name));
+  return variable && `runtimeEnv.envVars.${variable}`;
 }

@@ -56,7 +56,10 @@ export class Notes {
   read(): AttemptFacts[] {
     Atomics.store(this.unread, 0, 0);
     // A start in a newer part follows the end in an older one that freed its slot, so this way round misses no such end.
-    return this.#parts.map((part) => this.#readPart(part)).reverse().flat();
+    return this.#parts
+      .map((part) => this.#readPart(part))
+      .reverse()
+      .flat();
   }
 
   #readPart(part: NotesPart): AttemptFacts[] {

@@ -52,7 +52,8 @@ export class OwnProcesses implements Executor {
   release(attempt: Attempt): void {
     this.#commands.release?.(attempt);
     // What is left behind is removed when the folder is next opened.
-    for (const fileOf of [outcomeFileOf, progressFileOf]) rm(join(this.#values.directory, fileOf(attempt.token)), () => {});
+    for (const fileOf of [outcomeFileOf, progressFileOf])
+      rm(join(this.#values.directory, fileOf(attempt.token)), () => {});
   }
 
   close(): void {

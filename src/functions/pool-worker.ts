@@ -88,7 +88,8 @@ export class PoolWorker implements CallSite {
       if (call) this.#ambient.within(call, () => call.abort());
     } else {
       for (const name in this.#hostEnv) if (!(name in message[1])) delete process.env[name];
-      for (const [name, value] of Object.entries(message[1])) if (value !== this.#hostEnv[name]) process.env[name] = value;
+      for (const [name, value] of Object.entries(message[1]))
+        if (value !== this.#hostEnv[name]) process.env[name] = value;
       this.#hostEnv = message[1];
     }
   }
@@ -158,12 +159,17 @@ export class PoolWorker implements CallSite {
 
   #caught(error: unknown): void {
     const culprit = this.#ambient.origin ?? this.#ambient.sole;
-    if (culprit && !culprit.isOver) return culprit.threwUncaught(error);
     // With nobody to blame, any of the calls may now wait for good, so all of them end with the thread.
     if (!culprit) throw error;
+    if (!culprit.isOver) {
+      culprit.threwUncaught(error);
+      return;
+    }
     this.#post(["spoiled"]);
     try {
-      appendFileSync(culprit.order.logPath, `Uncaught after the job ended: ${inspect(error)}\n`, { mode: PRIVATE_FILE });
+      appendFileSync(culprit.order.logPath, `Uncaught after the job ended: ${inspect(error)}\n`, {
+        mode: PRIVATE_FILE,
+      });
     } catch {
       // The job's result stands without this.
     }

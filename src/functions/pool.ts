@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { MessageChannel, type MessagePort } from "node:worker_threads";
 import { Piscina } from "piscina";
+import type { Backlog, RunnerJob } from "./backlog.js";
 import type { Board } from "./board.js";
 import type { ValuesFolder } from "./function-order.js";
 import type { FromThread, Shift, ToThread } from "./pool-protocol.js";
-import type { Backlog, RunnerJob } from "./backlog.js";
 
 const IDLE_THREAD_MS = 30_000;
 

@@ -191,7 +191,10 @@ export class Runner implements Performer<FunctionOrder> {
   #learn(facts: AttemptFacts, isWritten: boolean): void {
     const job = this.#jobs.get(facts.token);
     if (!job?.board || job.isOver) return;
-    if (facts.outcome) return this.#end(job, facts.outcome, isWritten);
+    if (facts.outcome) {
+      this.#end(job, facts.outcome, isWritten);
+      return;
+    }
     const { token, timeoutMs } = job.order;
     job.startedAt = facts.startedAt as number;
     job.thread = this.#pool.threads.get(job.board.ownerOf(job.index));
@@ -249,6 +252,8 @@ export class Runner implements Performer<FunctionOrder> {
 function whyGone(thread: PoolThread, error: unknown): Failure {
   if (codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY") return failures.functionOutOfMemory();
   if (thread.terminatedAt !== undefined)
-    return failures.interrupted("another job on its thread had to be forced to end. Give it cpus above 0 for a thread of its own.");
+    return failures.interrupted(
+      "another job on its thread had to be forced to end. Give it cpus above 0 for a thread of its own.",
+    );
   return failures.interrupted(`its thread died (${messageOf(error)}).`);
 }

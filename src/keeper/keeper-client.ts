@@ -28,11 +28,11 @@ const RELEASE_DELAY_MS = 200;
 const STDERR_KEPT = 2000;
 
 export interface KeeperProgram {
-  /** What messages call it, such as "launcher". */
-  role: string;
   entry: string;
   execArgv: string[];
   env: NodeJS.ProcessEnv;
+  /** Default: the root, which holds no mount busy. */
+  cwd?: string;
   /** Passed on with the keeper's arguments. */
   settings?: object;
 }
@@ -56,13 +56,14 @@ export class KeeperClient<Order> {
   #stderr = "";
   #inherited = new Map<string, AttemptFacts>();
 
-  static start<Order>(program: KeeperProgram, args: KeeperArguments): KeeperClient<Order> {
+  static start<Order>(role: string, program: KeeperProgram, args: KeeperArguments): KeeperClient<Order> {
     mkdirSync(args.directory, { recursive: true, mode: PRIVATE_DIRECTORY });
     // Not execa, which takes longer to import than all the rest of the runtime takes to open.
     const argv = [...program.execArgv, program.entry, JSON.stringify({ ...program.settings, ...args })];
+    const { cwd = "/", env } = program;
     const stdio = ["ignore", "ignore", "pipe", "pipe"] as const;
-    const child = spawn(process.execPath, argv, { cwd: "/", env: program.env, detached: true, stdio: [...stdio] });
-    return new KeeperClient(program.role, args.directory, child.stdio?.[FIRST_HOST_FD] as Socket | undefined, child);
+    const child = spawn(process.execPath, argv, { cwd, env, detached: true, stdio: [...stdio] });
+    return new KeeperClient(role, args.directory, child.stdio?.[FIRST_HOST_FD] as Socket | undefined, child);
   }
 
   static async find<Order>(role: string, directory: string): Promise<KeeperClient<Order>> {
@@ -215,6 +216,7 @@ export class KeeperClient<Order> {
 
 function reportFacts(report: Reporter, facts: AttemptFacts | undefined): void {
   if (facts?.startedAt !== undefined) report.started(facts.startedAt);
+  if (facts?.progress !== undefined) report.progressed(facts.progress);
   if (facts?.outcome) report.ended(facts.outcome);
 }
 

@@ -11,7 +11,10 @@ const GREETING_TIMEOUT_MS = 60_000;
 const LEAVING_TIMEOUT_MS = 5000;
 
 export interface KeeperExecutorOptions<Order> {
-  program: KeeperProgram;
+  /** What messages call the process, such as "launcher". */
+  role: string;
+  /** Called for each process. */
+  program(): KeeperProgram;
   /** Keep a process running from `open` on, rather than from the first attempt. */
   isEager: boolean;
   temporaryFolder: string | undefined;
@@ -104,9 +107,9 @@ export class KeeperExecutor<Order> implements Executor {
 
   #keeper(): KeeperClient<Order> {
     if (this.#current?.isLive) return this.#current;
-    const { program, temporaryFolder } = this.#options;
+    const { role, program, temporaryFolder } = this.#options;
     const directory = join(this.#directory, randomName(8));
-    this.#current = KeeperClient.start<Order>(program, { directory, temporaryFolder });
+    this.#current = KeeperClient.start<Order>(role, program(), { directory, temporaryFolder });
     this.#sentEnv = "";
     this.#isEnvFresh = false;
     this.#watch(this.#current);
@@ -114,7 +117,7 @@ export class KeeperExecutor<Order> implements Executor {
   }
 
   async #inherit(directory: string): Promise<void> {
-    const { role } = this.#options.program;
+    const { role } = this.#options;
     const keeper = await KeeperClient.find<Order>(role, directory);
     this.#watch(keeper);
     const inheritance = await withTimeout(keeper.inheritance, GREETING_TIMEOUT_MS, () => {

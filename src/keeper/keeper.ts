@@ -126,6 +126,8 @@ export class Keeper<Order> implements HostListener<Order> {
   }
 
   progressed(token: string, json: string): void {
+    const facts = this.#kept.get(token)?.facts;
+    if (facts) facts.progress = json;
     this.#link.outbox?.post(["progressed", token, json]);
   }
 

@@ -22,6 +22,8 @@ export interface AttemptFacts {
   token: string;
   startedAt?: number;
   leader?: { pid: number; birth: number };
+  /** As JSON text. */
+  progress?: string;
   outcome?: Outcome;
 }
 

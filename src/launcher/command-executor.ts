@@ -15,13 +15,8 @@ export function createCommandExecutor(
   // Jobs get the host's environment in full. The launcher itself must not load the host's preloads or certificates.
   const env = Object.fromEntries(Object.entries(hostEnvironment()).filter(([name]) => !name.startsWith("NODE_")));
   return new KeeperExecutor({
-    program: {
-      role: "launcher",
-      entry: entryPath("launcher"),
-      execArgv: ["--max-semi-space-size=2"],
-      env,
-      settings: { path },
-    },
+    role: "launcher",
+    program: () => ({ entry: entryPath("launcher"), execArgv: ["--max-semi-space-size=2"], env, settings: { path } }),
     isEager: true,
     temporaryFolder: folder.isTemporary ? folder.path : undefined,
     orderFor: commandOrderFor,

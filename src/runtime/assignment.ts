@@ -133,6 +133,7 @@ export class Assignment implements Reporter, Subordinate {
     const interrupted = outcome.interrupted === true;
     // Only something that ran has a result of its own, even if its start went unreported.
     if (!outcome.failure && !interrupted) this.started(outcome.endedAt);
+    if (outcome.progress !== undefined) this.progressed(outcome.progress);
     this.#outcome = outcome;
     this.#leaveExecutor();
     const failure = failureOf(outcome);

@@ -4,6 +4,7 @@ import type { Executor } from "../../actors/executor.js";
 import type { JobSpec } from "../../machines/job-spec.js";
 import { Environments } from "../environment/environments.js";
 import { needsSetUp } from "../environment/schema.js";
+import { FunctionExecutor, type Site } from "../functions/function-executor.js";
 import { invalidInput } from "../jobs/validation.js";
 import { createCommandExecutor } from "../launcher/command-executor.js";
 import { type Amount, type Demand, demandFor, unitsOf } from "../scheduler/demand.js";
@@ -33,7 +34,8 @@ export class Placement {
   readonly #stateDir: string;
   readonly #named: Map<string, Executor>;
   readonly #commands: Executor;
-  readonly #plainCommand: Place;
+  readonly #functions: FunctionExecutor;
+  readonly #plain: Record<"command" | Site, Place>;
 
   constructor(settings: Settings, folder: StateFolder) {
     this.#settings = settings;
@@ -41,11 +43,23 @@ export class Placement {
     this.environments = new Environments(folder, settings.launcher);
     this.#named = new Map(Object.entries(settings.executors));
     this.#commands = createCommandExecutor(folder, settings.launcher);
-    this.#plainCommand = { name: null, executor: this.#commands, demand: PLAIN_DEMAND, laneKey: "commands" };
+    this.#functions = new FunctionExecutor(folder, this.#commands);
+    const plain = (executor: Executor, laneKey?: string): Place => ({
+      name: null,
+      executor,
+      demand: PLAIN_DEMAND,
+      laneKey,
+    });
+    this.#plain = {
+      command: plain(this.#commands, "commands"),
+      thread: plain(this.#functions, "threads"),
+      process: plain(this.#functions, "processes"),
+      inline: plain(this.#functions),
+    };
   }
 
   get executors(): Executor[] {
-    return [this.#commands, ...this.#named.values()];
+    return [this.#commands, this.#functions, ...this.#named.values()];
   }
 
   /** Each executor's limit on jobs at once, as a resource. */
@@ -61,6 +75,7 @@ export class Placement {
 
   async open(): Promise<void> {
     await this.#commands.open?.({ directory: join(this.#stateDir, "launchers") });
+    await this.#functions.open({ directory: join(this.#stateDir, "runners") });
     for (const [name, executor] of this.#named) {
       await executor.open?.({ directory: join(this.#stateDir, "executors", `${encodeURIComponent(name)}.d`) });
     }
@@ -107,14 +122,14 @@ export class Placement {
     if (name !== null && executor)
       return { name, executor, demand: demandFor(slotsOf(name), undefined), laneKey: undefined };
 
-    const plain = this.#plainCommand;
+    const plain = this.#plain[spec.module === undefined ? "command" : this.#functions.siteOf(spec)];
     const isSetUpFirst = needsSetUp(spec.runtimeEnv);
     if (!spec.resources && spec.queueTimeoutMs === undefined && !isSetUpFirst) return plain;
     const demand = demandFor(LOCAL_SLOTS, spec.resources ?? {});
     if (isSetUpFirst)
       return { name: null, executor: this.environments.around(plain.executor), demand, laneKey: undefined };
     // A lane's slots are all alike, which GPUs are not, and a job in a lane cannot be timed out of the queue.
-    const canShareSlots = demand.gpuUnits === 0 && spec.queueTimeoutMs === undefined;
+    const canShareSlots = plain.laneKey !== undefined && demand.gpuUnits === 0 && spec.queueTimeoutMs === undefined;
     const laneKey = demand.key === PLAIN_DEMAND.key ? plain.laneKey : `${plain.laneKey} ${demand.key}`;
     return { ...plain, demand, laneKey: canShareSlots ? laneKey : undefined };
   }

@@ -1,0 +1,1 @@
+export { type CurrentJob, currentJob } from "./current-job.js";
