@@ -1,5 +1,6 @@
 import { readdirSync, rmSync } from "node:fs";
 import { build } from "esbuild";
+import { buildPage } from "./esbuild.web.js";
 
 // Each file in src/entries is the first module of a thread or process.
 const entries = readdirSync("src/entries").map((file) => [file.replace(/\.ts$/, ""), `src/entries/${file}`]);
@@ -27,3 +28,5 @@ await build({
   target: "node20.20",
   logLevel: "warning",
 });
+
+await buildPage();

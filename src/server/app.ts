@@ -11,6 +11,7 @@ import { addJobRoutes } from "./job-routes.js";
 import { addMetricsRoute } from "./metrics.js";
 import { addOpenApiRoute } from "./openapi.js";
 import type { ServeSettings } from "./options.js";
+import { addPageRoutes } from "./page-routes.js";
 import { addRayRoutes } from "./ray-routes.js";
 import { addRuntimeRoutes } from "./runtime-routes.js";
 
@@ -37,6 +38,7 @@ export async function createApp(context: ServerContext, settings: ServeSettings)
   addRuntimeRoutes(app, context);
   addInspectRoute(app, context);
   addRayRoutes(app, context);
+  addPageRoutes(app, context);
   return app;
 }
 

@@ -1,0 +1,40 @@
+import ElkApi, { type ELK } from "elkjs/lib/elk-api.js";
+import { useEffect, useState } from "preact/hooks";
+import { createMachine, type StateValue } from "xstate";
+import { type Chart, layOut } from "./chart-layout.js";
+import { Empty, Problem } from "./parts.js";
+import { Statechart } from "./statechart.js";
+
+let elk: ELK | undefined;
+const charts = new Map<string, Promise<Chart>>();
+
+/** The page's security policy lets a worker start only from an address that this policy has passed. */
+function startWorker(): Worker {
+  const address = "assets/layout-worker.js";
+  const policy = Reflect.get(window, "trustedTypes")?.createPolicy("layout-worker", { createScriptURL: () => address });
+  return new Worker(policy?.createScriptURL(address) ?? address);
+}
+
+async function chartOf(definition: string): Promise<Chart> {
+  elk ??= new ElkApi({ workerFactory: startWorker });
+  return layOut(createMachine(JSON.parse(definition)), elk);
+}
+
+/** Draws any machine from its definition. The layout is done in a worker, once for each definition. */
+export function DefinitionChart({ definition, trail }: { definition: string; trail: StateValue[] }) {
+  const [result, setResult] = useState<{ definition: string; chart?: Chart; error?: Error }>();
+  useEffect(() => {
+    let isWanted = true;
+    if (!charts.has(definition)) charts.set(definition, chartOf(definition));
+    charts.get(definition)?.then(
+      (chart) => isWanted && setResult({ definition, chart }),
+      ({ message }) => isWanted && setResult({ definition, error: new Error(`It cannot be drawn: ${message}`) }),
+    );
+    return () => {
+      isWanted = false;
+    };
+  }, [definition]);
+
+  if (result?.definition !== definition) return <Empty title="Drawing…" />;
+  return result.chart ? <Statechart chart={result.chart} trail={trail} label="Statechart" /> : <Problem {...result} />;
+}

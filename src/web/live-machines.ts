@@ -1,0 +1,62 @@
+import type { StateValue } from "xstate";
+
+const MOST_ENDED_KEPT = 50;
+const MOST_STEPS_KEPT = 50;
+
+interface InspectedSnapshot {
+  status: string;
+  value?: StateValue;
+  context?: unknown;
+}
+
+/** As much of Stately's protocol as the page reads. */
+export type InspectionEvent = { sessionId: string; createdAt: string } & (
+  | { type: "@xstate.actor"; name: string; definition?: string; snapshot: InspectedSnapshot }
+  | { type: "@xstate.snapshot"; event: { type: string }; snapshot: InspectedSnapshot }
+  | { type: "@xstate.event" }
+);
+
+export interface LiveMachine {
+  sessionId: string;
+  name: string;
+  /** Its config, as JSON. */
+  definition: string;
+  snapshot: InspectedSnapshot;
+  /** Its latest changes of state since the page began to watch, after the state in which it was found. */
+  steps: { at: number; event?: string; state: StateValue }[];
+}
+
+/** What a stream of inspection events adds up to. It keeps every live machine, and the last few that ended. */
+export class LiveMachines {
+  readonly #machines = new Map<string, LiveMachine>();
+  readonly #ended = new Set<string>();
+
+  /** Live ones first. */
+  list(): LiveMachine[] {
+    const live = [...this.#machines.values()].filter(({ sessionId }) => !this.#ended.has(sessionId));
+    return [...live, ...[...this.#ended].reverse().flatMap((sessionId) => this.#machines.get(sessionId) ?? [])];
+  }
+
+  take(event: InspectionEvent): void {
+    if (event.type === "@xstate.event") return;
+    const { sessionId, snapshot } = event;
+    if (snapshot.value === undefined) return;
+    if (event.type === "@xstate.actor" && event.definition) {
+      this.#machines.set(sessionId, { sessionId, name: event.name, definition: event.definition, snapshot, steps: [] });
+    }
+    const machine = this.#machines.get(sessionId);
+    if (!machine) return;
+
+    machine.snapshot = snapshot;
+    if (JSON.stringify(snapshot.value) !== JSON.stringify(machine.steps.at(-1)?.state)) {
+      const cause = event.type === "@xstate.snapshot" ? event.event.type : undefined;
+      machine.steps.push({ at: Number(event.createdAt), event: cause, state: snapshot.value });
+      if (machine.steps.length > MOST_STEPS_KEPT) machine.steps.shift();
+    }
+    if (snapshot.status !== "active" && this.#ended.add(sessionId).size > MOST_ENDED_KEPT) {
+      const [oldest = ""] = this.#ended;
+      this.#ended.delete(oldest);
+      this.#machines.delete(oldest);
+    }
+  }
+}
