@@ -34,13 +34,15 @@ export interface Chart {
 }
 
 // Chart text is set in a fixed-width font, so it can be measured without a browser.
-const STATE_CHARACTER_WIDTH = 8.1;
-const LABEL_CHARACTER_WIDTH = 6.6;
-export const LABEL_LINE_HEIGHT = 12;
+const STATE_CHARACTER_WIDTH = 8.7;
+const LABEL_CHARACTER_WIDTH = 7.2;
+// A label may reach into the room that is left for its arrow to turn.
+const LABEL_OVERHANG = 16;
+export const LABEL_LINE_HEIGHT = 13;
 
 const SPACING = {
   "elk.spacing.nodeNode": "22",
-  "elk.spacing.edgeEdge": "8",
+  "elk.spacing.edgeEdge": "11",
   "elk.spacing.edgeNode": "12",
   "elk.spacing.edgeLabel": "1",
   "elk.layered.spacing.nodeNodeBetweenLayers": "4",
@@ -160,7 +162,7 @@ function describe(transition: AnyTransitionDefinition): string {
 
 function toElkNode(state: AnyStateNode): ElkNode {
   const id = `#${state.id}`;
-  const width = state.key.length * STATE_CHARACTER_WIDTH + 20;
+  const width = state.key.length * STATE_CHARACTER_WIDTH + 18;
   const children = childrenOf(state).map(toElkNode);
   if (children.length === 0) return { id, width, height: 44 };
   return { id, children, layoutOptions: { ...SPACING, "elk.padding": "[top=38,left=20,bottom=12,right=8]" } };
@@ -168,7 +170,7 @@ function toElkNode(state: AnyStateNode): ElkNode {
 
 function toElkEdge(link: Link, index: number, isReturn: boolean): ElkExtendedEdge {
   const lines = eventsOf(link);
-  const width = Math.max(...lines.map(({ length }) => length)) * LABEL_CHARACTER_WIDTH + 4;
+  const width = Math.max(...lines.map(({ length }) => length)) * LABEL_CHARACTER_WIDTH - LABEL_OVERHANG;
   const label = { text: lines.join(), width, height: lines.length * LABEL_LINE_HEIGHT };
   const [source, target] = isReturn ? [link.to, link.from] : [link.from, link.to];
   return {

@@ -4,7 +4,7 @@ import type { StateValue } from "xstate";
 import { type Chart, type ChartArrow, type ChartState, LABEL_LINE_HEIGHT } from "./chart-layout.js";
 
 const CORNER_RADIUS = 7;
-const SMALLEST_SCALE = 0.68;
+const SMALLEST_SCALE = 0.6;
 
 interface Props {
   chart: Chart;
@@ -109,7 +109,6 @@ function Arrow({ arrow: { from, to, points, label, description }, isTaken }: { a
     <g class={isTaken ? "arrow taken" : "arrow"} data-from={from} data-to={to}>
       <title>{description}</title>
       <path d={rounded(points)} marker-end={isTaken ? "url(#lit-tip)" : "url(#tip)"} />
-      <rect x={label.x} y={label.y} width={label.width} height={label.height} rx="4" />
       {label.lines.map((line, index) => (
         <text key={line} x={label.x + label.width / 2} y={label.y + (index + 0.5) * LABEL_LINE_HEIGHT}>
           {line}
