@@ -76,9 +76,10 @@ export function appendHeldOutput(logPath: string): void {
     const wrapped = held >= size ? [tail.subarray(oldest)] : [];
     overwrite(tailPath, encode([position]), LOG_BYTES);
     overwrite(logPath, Buffer.concat([notice, ...wrapped, tail.subarray(RING, oldest)]), position);
-  } finally {
-    rmSync(tailPath);
+  } catch {
+    // The attempt's result stands without the end of its log.
   }
+  rmSync(tailPath, { force: true });
 }
 
 function overwrite(path: string, bytes: Buffer, position: number): void {

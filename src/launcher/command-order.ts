@@ -10,20 +10,21 @@ import type { Exit, ProcessControl } from "./process-control.js";
 type Settings = "entrypoint" | "cwd" | "timeoutMs" | "stopSignal" | "stopGraceMs" | "memoryLimitBytes";
 
 /** What the launcher needs to run a command and keep its limits, with or without a host. */
-export type CommandOrder = Pick<CommandSpec, Settings> & Pick<Attempt, "env" | "logPath">;
+export type CommandOrder = Pick<CommandSpec, Settings> & Pick<Attempt, "env" | "logPath" | "maxLogBytes">;
 
-export function commandOrderFor({ spec, env, logPath }: Attempt): CommandOrder {
+export function commandOrderFor({ spec, env, logPath, maxLogBytes }: Attempt): CommandOrder {
   const { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes } = spec as CommandSpec;
-  return { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes, env, logPath };
+  return { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes, env, logPath, maxLogBytes };
 }
 
-/** Starts the order's command with its output going straight to its log. */
+/** Starts the order's command with its output going straight to its log, or else to `pipeFd`, which is then closed. */
 export function spawnCommand(
   control: ProcessControl,
   token: string,
   order: CommandOrder,
   hostEnv: Record<string, string>,
   onExit: (exit: Exit) => void,
+  pipeFd?: number,
 ): number | undefined {
   const { entrypoint, cwd } = order;
   // A job that runs a runtime of its own passes its token down, so the outer one still finds everything.
@@ -32,7 +33,7 @@ export function spawnCommand(
   const argv = typeof entrypoint === "string" ? ["/bin/sh", "-c", entrypoint] : entrypoint;
   const file = typeof entrypoint === "string" ? "/bin/sh" : findProgram(argv[0] as string, cwd, env.PATH);
 
-  const outputFd = openSync(order.logPath, "a", PRIVATE_FILE);
+  const outputFd = pipeFd ?? openSync(order.logPath, "a", PRIVATE_FILE);
   try {
     if (file === undefined) throw Object.assign(new Error(), { code: "ENOENT" });
     return control.spawn({ file, argv, cwd, env, outputFd }, onExit);

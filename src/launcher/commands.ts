@@ -4,6 +4,7 @@ import { DEFAULT_STOP_GRACE_MS, DEFAULT_STOP_SIGNAL } from "../../machines/job-s
 import type { Starter, Witness } from "../keeper/one-by-one.js";
 import { birthOf, type ProcessRow } from "../process/process-table.js";
 import { signalMembers } from "../process/process-tree.js";
+import { CappedOutput } from "./capped-output.js";
 import { type CommandOrder, explainStartError, spawnCommand } from "./command-order.js";
 import { MemoryWatch, type Watched } from "./memory-watch.js";
 import type { CommandTree, Exit, ProcessControl } from "./process-control.js";
@@ -13,6 +14,7 @@ const RESWEEP_MS = 10;
 interface Command extends CommandTree, Watched {
   readonly order: CommandOrder;
   readonly startedAt: number;
+  readonly output: CappedOutput | undefined;
   /** What the next sweep does to the processes that are left. */
   treatment?: "signal" | "wait" | "kill";
   /** Why we are ending it: a stop, or a limit that it passed. */
@@ -43,16 +45,24 @@ export class Commands implements Starter<CommandOrder> {
 
   start(token: string, order: CommandOrder, hostEnv: Record<string, string>): void {
     const startedAt = Date.now();
-    const pid = spawnCommand(this.#control, token, order, hostEnv, (exit) => this.#exited(token, order, exit));
+    const { logPath, maxLogBytes, timeoutMs, memoryLimitBytes } = order;
+    const output = maxLogBytes === undefined ? undefined : new CappedOutput(this.#control, logPath, maxLogBytes);
+    const onExit = (exit: Exit): void => this.#exited(token, order, exit);
+    let pid: number | undefined;
+    try {
+      pid = spawnCommand(this.#control, token, order, hostEnv, onExit, output?.writeFd);
+    } finally {
+      if (pid === undefined) output?.finish();
+    }
     if (pid === undefined) return;
 
-    const { logPath, timeoutMs, memoryLimitBytes } = order;
     const leader = { pid, birth: birthOf(pid) };
     const command: Command = {
       token,
       leader,
       isWatched: true,
-      logPath,
+      outputName: output?.name ?? logPath,
+      output,
       order,
       startedAt,
       memoryLimitBytes,
@@ -131,6 +141,7 @@ export class Commands implements Starter<CommandOrder> {
   #finish(command: Command): void {
     const { token, cause, wasCutShort, exit: { exitCode, signal, usage } = {} } = command;
     command.alarm?.cancel();
+    command.output?.finish();
     this.#ending.delete(command);
     this.#commands.delete(token);
     const sampledPeak = this.#memory.remove(command);

@@ -5,6 +5,7 @@ import type { Exit, Invocation } from "./process-control.js";
 
 // These numbers and layouts are those of 64-bit Linux, in glibc and musl alike.
 const PR_SET_CHILD_SUBREAPER = 36;
+const O_CLOEXEC = 0x80000;
 const WNOHANG = 1;
 const SETSIGDEF = 0x04;
 const SETSIGMASK = 0x08;
@@ -17,6 +18,7 @@ const libc = koffi.load(null);
 const prctl = libc.func("int prctl(int, unsigned long, unsigned long, unsigned long, unsigned long)");
 const posixSpawn = libc.func("int posix_spawn(void*, const char*, void*, void*, const char**, const char**)");
 const wait4 = libc.func("int wait4(int, void*, int, void*)");
+const pipe2 = libc.func("int pipe2(void*, int)");
 const initActions = libc.func("int posix_spawn_file_actions_init(void*)");
 const destroyActions = libc.func("int posix_spawn_file_actions_destroy(void*)");
 const addDup2 = libc.func("int posix_spawn_file_actions_adddup2(void*, int, int)");
@@ -65,6 +67,12 @@ export function spawn(invocation: Invocation): number {
   }
   if (errno !== 0) throw systemError(errno);
   return result[0] as number;
+}
+
+export function pipe(): [readFd: number, writeFd: number] {
+  const ends = new Int32Array(new ArrayBuffer(8));
+  if (pipe2(ends, O_CLOEXEC) !== 0) throw systemError(koffi.errno());
+  return [ends[0] as number, ends[1] as number];
 }
 
 /** Collects one child that has ended: the given one, or any. */

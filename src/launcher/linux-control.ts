@@ -1,7 +1,7 @@
 import { openSync, readdirSync, readSync } from "node:fs";
 import { type ProcessRow, readProc, readProcess } from "../process/process-table.js";
 import { remember, signalMembers } from "../process/process-tree.js";
-import { becomeSubreaper, reap, spawn } from "./libc.js";
+import { becomeSubreaper, pipe, reap, spawn } from "./libc.js";
 import type { CommandTree, Exit, ProcessControl } from "./process-control.js";
 import { possibleOwners } from "./strays.js";
 
@@ -63,6 +63,8 @@ export function createLinuxControl(): ProcessControl {
       leaders.set(pid, onExit);
       return pid;
     },
+
+    pipe,
 
     members(trees, all) {
       findStrays(all);

@@ -1,4 +1,5 @@
-import { execa } from "execa";
+import { constants, openSync, rmSync } from "node:fs";
+import { execa, execaSync } from "execa";
 import treeKill from "tree-kill";
 import { findProgram } from "../process/find-program.js";
 import { HAS_PROC } from "../process/process-table.js";
@@ -25,6 +26,18 @@ export function createPortableControl(): ProcessControl {
         onExit(subprocess.pid === undefined ? { startError: cause } : { exitCode, signal });
       });
       return subprocess.pid;
+    },
+
+    // Node.js itself makes only socket pairs.
+    pipe(near) {
+      const path = `${near}.pipe`;
+      rmSync(path, { force: true });
+      execaSync("mkfifo", ["-m", "600", path], { env: { PATH: `${process.env.PATH}:/usr/bin:/bin` } });
+      try {
+        return [openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), openSync(path, constants.O_WRONLY)];
+      } finally {
+        rmSync(path);
+      }
     },
 
     members: scanMembers,

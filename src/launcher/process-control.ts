@@ -21,13 +21,16 @@ export interface Exit {
 
 export interface CommandTree extends ProcessTree {
   readonly leader: { pid: number; birth: number };
-  readonly logPath: string;
+  /** What /proc calls its stdout. */
+  readonly outputName: string;
 }
 
 /** The few calls in which the launcher's two paths differ. */
 export interface ProcessControl {
   /** Starts a process in a session of its own. It throws, or returns undefined and reports a `startError`. */
   spawn(invocation: Invocation, onExit: (exit: Exit) => void): number | undefined;
+  /** Opens a pipe that no child inherits unasked. It may use names beside the path `near` to do so. */
+  pipe(near: string): [readFd: number, writeFd: number];
   /** The processes that are left of each of `trees`. `all` is every tree that the launcher has. */
   members(trees: readonly CommandTree[], all: Iterable<CommandTree>): ProcessRow[][];
   /** Sends SIGKILL. Returns false if nothing is left that can be killed. */

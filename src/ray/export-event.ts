@@ -1,11 +1,13 @@
 import { customAlphabet } from "nanoid";
-import { describeWork, type JobSpec } from "../../machines/job-spec.js";
+import type { JobSpec } from "../../machines/job-spec.js";
 import type { JobInfo } from "../jobs/job-info.js";
+import { toRayRecord } from "./job-record.js";
 
 const newEventId = customAlphabet("0123456789abcdefABCDEF", 18);
 
 /** A status change in the format of Ray's EXPORT_SUBMISSION_JOB events, less the values of environment variables. */
 export function exportEventOf(info: JobInfo, spec: JobSpec): object {
+  const record = toRayRecord(info, undefined, { id: "", address: "" });
   return {
     event_id: newEventId(),
     timestamp: Math.floor(Date.now() / 1000),
@@ -13,13 +15,13 @@ export function exportEventOf(info: JobInfo, spec: JobSpec): object {
     event_data: {
       submission_job_id: info.id,
       status: info.status,
-      entrypoint: describeWork(spec),
+      entrypoint: record.entrypoint,
       message: info.message,
       metadata: info.metadata ?? {},
       start_time: String(info.submittedAt),
       end_time: info.endedAt?.toString(),
       error_type: info.errorType ?? undefined,
-      driver_exit_code: info.exitCode ?? undefined,
+      driver_exit_code: record.driver_exit_code ?? undefined,
       runtime_env_json: JSON.stringify(publicRuntimeEnvOf(spec)),
     },
   };

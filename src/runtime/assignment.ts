@@ -5,6 +5,7 @@ import type { SupervisorPool } from "../../actors/supervisor-pool.js";
 import type { Subordinate, SupervisorRef } from "../../actors/supervisor-ref.js";
 import { type Failure, failures } from "../../machines/failures.js";
 import type { JobStatus } from "../../machines/statuses.js";
+import { appendHeldOutput } from "../housekeeping/log-cap.js";
 import type { Turn } from "../scheduler/in-order.js";
 import type { Grant } from "../scheduler/lane.js";
 import type { Change, Detour, Ending, JobRecord } from "../store/records.js";
@@ -38,6 +39,8 @@ export class Assignment implements Reporter, Subordinate {
   #custody: "held" | "executor" | "over" | "detached" = "held";
   #isIntentStored = false;
   #isLaunchOrdered = false;
+  /** If so, it may have begun under a log cap that this runtime does not have. */
+  #isAdopted = false;
   #attaching: unknown = undefined;
   #hasPassedOnStop = false;
   #hasHeardOfStart = false;
@@ -80,6 +83,7 @@ export class Assignment implements Reporter, Subordinate {
   /** Takes up an attempt of an earlier runtime. */
   async adopt(startedAt: number | null): Promise<void> {
     this.#custody = "executor";
+    this.#isAdopted = true;
     if (startedAt !== null) this.started(startedAt);
     // Before the executor reports, since the stop may be what ended it.
     if (this.grant.job.record.stopRequestedAt !== null) this.supervisor.send({ type: "stop" });
@@ -135,6 +139,7 @@ export class Assignment implements Reporter, Subordinate {
     if (!outcome.failure && !interrupted) this.started(outcome.endedAt);
     if (outcome.progress !== undefined) this.progressed(outcome.progress);
     this.#outcome = outcome;
+    if (this.attempt.maxLogBytes !== undefined || this.#isAdopted) appendHeldOutput(this.attempt.logPath);
     this.#leaveExecutor();
     const failure = failureOf(outcome);
     const log = { path: this.attempt.logPath, start: this.attempt.logStart };
