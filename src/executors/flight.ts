@@ -75,7 +75,7 @@ export class Flight implements Task {
 
   /** It is waiting or running. */
   seen(at: number, trouble: Trouble | undefined): void {
-    this.#seenAt = at;
+    this.#seenAt = Math.max(this.#seenAt, at);
     this.#missingSince = undefined;
     this.#troubledSince = trouble && (this.#troubledSince ?? at);
     if (!trouble || this.isUnwanted || at - (this.#troubledSince ?? at) < trouble.toleranceMs) return;
