@@ -1,31 +1,30 @@
-import { Command } from "commander";
-import { TroupeError } from "../../actors/errors.js";
+import { CommanderError } from "commander";
+import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
+import { CliError } from "./cli-error.js";
+import { codeForSignal, EXIT } from "./exit-codes.js";
+import { createProgram } from "./program.js";
+import { complain, ReaderLeft } from "./terminal.js";
 
-/** For Troupe's own errors, as `env` and `docker run` use it, so that they are not taken for the job's. */
-const EXIT_OWN_ERROR = 125;
-
-export async function main(argv: string[]): Promise<void> {
-  const program = new Command("troupe").description("Run commands as supervised jobs.").enablePositionalOptions();
-
-  program
-    .command("run")
-    .description("Run a command as a job, print its output and exit with its code.")
-    .argument("<command...>", "a program and its arguments, or one word that is a shell line")
-    .option("--state-dir <dir>", "keep the job's record and log in this folder")
-    .passThroughOptions()
-    .action(async (words, options) => (await import("./run.js")).run(words, options));
-
-  program
-    .command("salvage")
-    .description("Rebuild a damaged state folder from what is intact. The damaged journal is kept.")
-    .requiredOption("--state-dir <dir>", "the damaged folder")
-    .action(async (options) => (await import("./salvage.js")).salvageFolder(options));
-
+export async function main(argv: string[]): Promise<never> {
+  // Each write to standard output hears of its own failure, and a lost remark must not end a server.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  let exitCode = 0;
   try {
-    await program.parseAsync(argv);
+    await createProgram((code = 0) => (exitCode = code)).parseAsync(argv);
   } catch (error) {
-    if (!(error instanceof TroupeError)) throw error;
-    console.error(`troupe: ${error.message}`);
-    process.exitCode = EXIT_OWN_ERROR;
+    exitCode = report(error);
   }
+  // Waits and requests that were given up on are not waited for.
+  await new Promise((resolve) => process.stderr.write("", resolve));
+  process.exit(exitCode);
+}
+
+/** Returns the exit code. */
+function report(error: unknown): number {
+  if (error instanceof ReaderLeft) return codeForSignal("SIGPIPE");
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT.ownError;
+  if (error instanceof CliError) for (const problem of error.problems) complain(problem);
+  else if (error instanceof TroupeError || (codeOf(error) && "syscall" in (error as Error))) complain(messageOf(error));
+  else console.error(error);
+  return EXIT.ownError;
 }

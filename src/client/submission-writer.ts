@@ -36,32 +36,37 @@ export class SubmissionWriter {
   async #bodyOf(submission: Submission): Promise<unknown> {
     if (typeof submission !== "object" || submission === null || Array.isArray(submission)) return submission;
     const { id = newId(), cwd, runtimeEnv, module } = submission;
-    const body: Record<string, unknown> = { ...submission, id };
+    const { defaultCwd = process.cwd(), ...given } = submission as { defaultCwd?: string };
+    const body: Record<string, unknown> = { ...given, id };
     if (module !== undefined && Array.isArray(submission.args)) {
       const encoded = encodeArgs(submission.args);
       if (typeof encoded === "string") body.args = JSON.parse(encoded);
       else body.args = Buffer.isBuffer(encoded) ? { v8: encoded.toString("base64") } : encoded;
     }
     if (this.#isLocal) {
-      if (cwd === undefined || (cwd && typeof cwd === "string")) body.cwd = resolve(cwd ?? "");
+      if (cwd === undefined) body.defaultCwd = defaultCwd;
+      else if (cwd && typeof cwd === "string") body.cwd = resolve(cwd);
     } else if (runtimeEnv?.workingDir || runtimeEnv?.pyModules) {
-      const uploaded = await this.#upload(runtimeEnv);
+      const uploaded = await this.#upload(runtimeEnv, defaultCwd);
       body.runtimeEnv = { ...runtimeEnv, excludes: undefined, ...uploaded };
       if (module && uploaded.workingDir !== runtimeEnv.workingDir) {
         const { resolveModule } = await import("../functions/function-submission.js");
-        const inside = relative(runtimeEnv.workingDir as string, resolveModule(module, process.cwd()));
+        const inside = relative(
+          resolve(defaultCwd, runtimeEnv.workingDir as string),
+          resolveModule(module, defaultCwd),
+        );
         if (!inside.startsWith("../")) body.module = `${uploaded.workingDir}/${inside}`;
       }
     }
     return body;
   }
 
-  #upload({ workingDir, pyModules, excludes }: RuntimeEnv): Promise<RuntimeEnv> {
+  #upload({ workingDir, pyModules, excludes }: RuntimeEnv, from: string): Promise<RuntimeEnv> {
     const files = { workingDir, pyModules, excludes };
-    const key = exactJson(files);
+    const key = exactJson([from, files]);
     const upload =
       this.#uploads.get(key) ??
-      import("./upload.js").then(({ uploadRuntimeEnv }) => uploadRuntimeEnv(this.#http, files, process.cwd()));
+      import("./upload.js").then(({ uploadRuntimeEnv }) => uploadRuntimeEnv(this.#http, files, from));
     this.#uploads.set(key, upload);
     return upload;
   }

@@ -31,7 +31,7 @@ const pem = v.pipe(
 );
 const hostName = v.pipe(v.string(HOST_RULE), v.regex(/^(?:[\w.-]+|[\da-f]*:[\da-f]*:[\w:.%]*)$/i, HOST_RULE));
 
-const optionsSchema = fields({
+export const serveOptionsSchema = fields({
   runtime: v.custom<Runtime>((input) => BACKSTAGE in Object(input), "must be what createRuntime() resolves to"),
   port: v.optional(wholeNumber(0, 65_535), DEFAULT_PORT),
   host: v.optional(hostName, DEFAULT_HOST),
@@ -41,8 +41,8 @@ const optionsSchema = fields({
   onError: v.optional(v.function("must be a function")),
 });
 
-export type ServeSettings = v.InferOutput<typeof optionsSchema>;
+export type ServeSettings = v.InferOutput<typeof serveOptionsSchema>;
 
 export function parseServeOptions(options: ServeOptions): ServeSettings {
-  return parseInput(optionsSchema, options, "The options");
+  return parseInput(serveOptionsSchema, options, "The options");
 }

@@ -1,0 +1,42 @@
+import type { Source } from "./source.js";
+
+export type Path = readonly (string | number)[];
+export type Format = "yaml" | "json" | "lines";
+
+/** What a file holds, and where in it each part stands. */
+export interface Document {
+  value: unknown;
+  /** The same, but each number and boolean is the text that was typed: `1.10` is not `1.1` in a command or a name. */
+  asText: unknown;
+  /** Where the entry at a path begins, or else the nearest one around it. */
+  offsetOf(path: Path): number;
+}
+
+/** How YAML and JSON begin. `[ "$A" ]` and `{ make; }` are commands. */
+const OPENS_A_JOB_FILE = /^(?:---|- |(?:jobs|defaults) *:|[[{]\s*$|\["|\[\s*\{|\{\s*"\w+"\s*:)/;
+
+export const isMapping = (value: unknown): value is Record<string, unknown> =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+export function formatOf(path: string): Format {
+  if (/\.jsonc?$/i.test(path)) return "json";
+  return /^-$|\.txt$/i.test(path) ? "lines" : "yaml";
+}
+
+/** Throws every mistake of syntax, with its place. */
+export async function parseDocument(source: Source, format: Format): Promise<Document> {
+  if (format === "yaml") return (await import("./yaml-document.js")).parseYaml(source);
+  return format === "json" ? (await import("./json-document.js")).parseJson(source) : parseLines(source);
+}
+
+/** One shell line after another, less blank lines and comments. A backslash at the end continues a line. */
+function parseLines(source: Source): Document {
+  const lines = [...source.text.matchAll(/#[^\n]*|(?=\S)(?:\\[\s\S]|[^\n])+/g)].filter(([line]) => line[0] !== "#");
+  const [first] = lines;
+  if (first && OPENS_A_JOB_FILE.test(first[0])) {
+    source.note(first.index, "This looks like a job file, not a command. Add --format yaml or --format json.");
+  }
+  source.throwMistakes();
+  const value = lines.map(([line]) => line.replace(/(?<!\s|\\)\s+$/, ""));
+  return { value, asText: value, offsetOf: ([index]) => lines[Number(index)]?.index ?? 0 };
+}

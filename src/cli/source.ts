@@ -1,0 +1,82 @@
+import { createReadStream } from "node:fs";
+import { getBOMEncoding, legacyHookDecode, TextDecoder } from "@exodus/bytes/encoding-lite.js";
+import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
+import { CliError } from "./cli-error.js";
+import { formatSize } from "./quantities.js";
+
+export const STANDARD_INPUT = "-";
+
+const MAX_FILE_BYTES = 64 * 1024 * 1024;
+const MISTAKES_SHOWN = 20;
+
+const READ_PROBLEMS: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EISDIR: "it is a folder",
+  EACCES: "permission was denied",
+};
+
+/** The text of a file that a person wrote, and the mistakes found in it so far. */
+export class Source {
+  readonly name: string;
+  /** Every line ends in LF, however it was saved. */
+  readonly text: string;
+  readonly #mistakes: { offset: number; problem: string }[] = [];
+
+  /** Reads UTF-8, or UTF-16 with its byte-order mark. */
+  static async read(path: string): Promise<Source> {
+    const name = path === STANDARD_INPUT ? "stdin" : path;
+    const bytes = await readBytes(path, name);
+    const source = new Source(name, legacyHookDecode(bytes));
+    try {
+      new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
+    } catch {
+      source.note(source.text.indexOf("\ufffd"), "This is not UTF-8 text. Save the file as UTF-8.");
+    }
+    if (source.text.includes("\0"))
+      source.note(source.text.indexOf("\0"), "This is a NUL. Save the file as UTF-8 text.");
+    source.throwMistakes();
+    return source;
+  }
+
+  private constructor(name: string, text: string) {
+    this.name = name;
+    this.text = text.replace(/\r+\n|\r/g, "\n");
+  }
+
+  /** No problem quotes the file's line, which may hold a secret. */
+  note(offset: number, problem: string): void {
+    this.#mistakes.push({ offset, problem });
+  }
+
+  /** Throws the mistakes noted so far, if any, each as `file:line:column: problem`. */
+  throwMistakes(): void {
+    if (this.#mistakes.length === 0) return;
+    // A mistake in something that many jobs share is noted by each of them.
+    const distinct = [...new Map(this.#mistakes.map((noted) => [`${noted.offset} ${noted.problem}`, noted])).values()];
+    const shown = distinct.sort((a, b) => a.offset - b.offset).slice(0, MISTAKES_SHOWN);
+    const lines = shown.map(({ offset, problem }) => `${this.#placeOf(offset)}: ${problem}`);
+    if (distinct.length > shown.length) lines.push(`${this.name}: ${distinct.length - shown.length} more mistakes.`);
+    throw new CliError(...lines);
+  }
+
+  #placeOf(offset: number): string {
+    const lines = this.text.slice(0, offset).split("\n");
+    return `${this.name}:${lines.length}:${[...(lines.at(-1) as string)].length + 1}`;
+  }
+}
+
+async function readBytes(path: string, name: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of path === STANDARD_INPUT ? process.stdin : createReadStream(path)) {
+      size += chunk.length;
+      if (size > MAX_FILE_BYTES) throw new Error(`it is over ${formatSize(MAX_FILE_BYTES)}. Split it`);
+      chunks.push(chunk);
+    }
+  } catch (cause) {
+    const problem = READ_PROBLEMS[codeOf(cause) ?? ""] ?? messageOf(cause);
+    throw new TroupeError("INVALID_INPUT", `Could not read ${name}: ${problem}.`, { cause });
+  }
+  return Buffer.concat(chunks);
+}
