@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { CliError } from "./cli-error.js";
 import { DURATION_RULE, parseDuration, parseSize, SIZE_RULE } from "./quantities.js";
@@ -39,6 +40,16 @@ function variable(text: string, earlier: Record<string, string> = {}): Record<st
   if (value === undefined)
     throw new CliError(`--env names ${text}, which is not set here. Set it, or write NAME=value.`);
   return { ...earlier, [text]: value };
+}
+
+/** Node.js itself reads whatever follows `--env-file`, even among a script's arguments, and so empties a pipe. */
+function envFile(text: string, earlier: string[] = []): string[] {
+  const isLong = (word: string, index: number, words: string[]): boolean =>
+    word === `--env-file=${text}` || (word === "--env-file" && words[index + 1] === text);
+  const stats = process.argv.some(isLong) && statSync(text, { throwIfNoEntry: false });
+  if (stats && (stats.isFIFO() || stats.isSocket()))
+    throw new InvalidArgumentError("Node.js has already read this pipe, as it does for that flag. Write -E instead.");
+  return [...earlier, text];
 }
 
 export function statuses(allowed: readonly string[]) {
@@ -84,7 +95,7 @@ export function addJobFlags(command: Command): Command {
     .option("-C, --cwd <dir>", "where it runs", path)
     .option("--working-dir <path>", "run in a private copy of this folder or zip", path)
     .option("-e, --env <NAME[=value]>", "set a variable, or pass on yours", variable)
-    .option("--env-file <path>", "set the variables in this file", repeated)
+    .option("-E, --env-file <path>", "set the variables in this file", envFile)
     .option("--meta <key=value>", "attach metadata", pairs())
     .option("--after <id>", "start once this job has succeeded", repeated)
     .option("--priority <n>", "higher goes first (default: 0)", integer)

@@ -33,7 +33,7 @@ const EXECUTOR_QUANTITIES: Quantities = {
   stuckTimeout: "Ms",
   prepareTimeout: "Ms",
 };
-const EXECUTOR_TYPES = ["slurm", "gridEngine", "kubernetes"] as const;
+const EXECUTOR_TYPES = ["slurm", "gridEngine", "kubernetes", "ray"] as const;
 
 const { host, port, allowedHosts } = serveOptionsSchema.entries;
 const networkSchema = fields({

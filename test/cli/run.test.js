@@ -51,6 +51,14 @@ describe("troupe run -- COMMAND", () => {
     expect(result).toMatchObject({ exitCode: 0, stdout: "file x=y own\n".repeat(2) });
   });
 
+  test("never takes an env file that Node.js has drained for an empty one", async () => {
+    const line = (flag) => `troupe run ${flag} <(echo A=1) -- 'echo "$A"'`;
+    expect(await newUser().shell(`${line("--env-file")}; ${line("-E")}`)).toMatchObject({
+      stdout: "1\n",
+      stderr: expect.stringContaining("Write -E"),
+    });
+  });
+
   test("stops the whole job on Ctrl-C, and shows its last words", async () => {
     const marker = randomUUID();
     const line = `trap 'echo bye; exit' TERM; setsid sleep 600 & echo ready; wait`;
@@ -120,14 +128,14 @@ describe("troupe run with a batch", () => {
       sum: { module: ./add.mjs, exportName: add, args: [1, 2] }`,
     );
     const { stdout, stderr, exitCode } = await troupe("run -f ci/jobs.yaml");
-    expect([stdout, exitCode]).toEqual(["3\n\x1b[31mwrong\x1b[0m\x07\n", 1]);
+    expect([stdout, exitCode]).toEqual(["3\n\x1b[31mwrong\x1b[0m\b\n", 1]);
     expect(stderr.replace(/[\d.]+m?s\b/g, "T").split("\n")).toEqual([
       "✓ sum  T",
       "✗ test  exit 3, T",
       "- deploy  skipped",
       "",
       "FAILED test: Job failed with exit code 3.",
-      "  │ wrong\\u0007",
+      "  │ wrong\\u0008",
       "",
       "1 succeeded, 1 failed, 1 skipped in T.",
       "",
