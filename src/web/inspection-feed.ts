@@ -1,4 +1,4 @@
-import type { InspectionEvent } from "./live-machines.js";
+import type { InspectionEvent } from "../../actors/inspection-events.js";
 
 const RECONNECT_MS = 1000;
 export const STATELY_INSPECTOR = new URL("https://stately.ai/inspect");

@@ -1,20 +1,8 @@
 import type { StateValue } from "xstate";
+import { type InspectedSnapshot, type InspectionEvent, isLastSnapshot } from "../../actors/inspection-events.js";
 
 const MOST_ENDED_KEPT = 50;
 const MOST_STEPS_KEPT = 50;
-
-interface InspectedSnapshot {
-  status: string;
-  value?: StateValue;
-  context?: unknown;
-}
-
-/** As much of Stately's protocol as the page reads. */
-export type InspectionEvent = { sessionId: string; createdAt: string } & (
-  | { type: "@xstate.actor"; name: string; definition?: string; snapshot: InspectedSnapshot }
-  | { type: "@xstate.snapshot"; event: { type: string }; snapshot: InspectedSnapshot }
-  | { type: "@xstate.event" }
-);
 
 export interface LiveMachine {
   sessionId: string;
@@ -41,7 +29,7 @@ export class LiveMachines {
     if (event.type === "@xstate.event") return;
     const { sessionId, snapshot } = event;
     if (snapshot.value === undefined) return;
-    if (event.type === "@xstate.actor" && event.definition) {
+    if (event.type === "@xstate.actor") {
       this.#machines.set(sessionId, { sessionId, name: event.name, definition: event.definition, snapshot, steps: [] });
     }
     const machine = this.#machines.get(sessionId);
@@ -53,7 +41,7 @@ export class LiveMachines {
       machine.steps.push({ at: Number(event.createdAt), event: cause, state: snapshot.value });
       if (machine.steps.length > MOST_STEPS_KEPT) machine.steps.shift();
     }
-    if (snapshot.status !== "active" && this.#ended.add(sessionId).size > MOST_ENDED_KEPT) {
+    if (isLastSnapshot(event) && this.#ended.add(sessionId).size > MOST_ENDED_KEPT) {
       const [oldest = ""] = this.#ended;
       this.#ended.delete(oldest);
       this.#machines.delete(oldest);
