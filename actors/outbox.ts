@@ -2,6 +2,7 @@
 export class Outbox<Message> {
   readonly #send: (messages: Message[]) => void;
   #messages: Message[] = [];
+  #isHeld = false;
   #immediate: NodeJS.Immediate | undefined;
   #timer: NodeJS.Timeout | undefined;
 
@@ -11,7 +12,17 @@ export class Outbox<Message> {
 
   post(message: Message): void {
     this.#messages.push(message);
-    this.#immediate ??= setImmediate(this.flush);
+    if (!this.#isHeld) this.#immediate ??= setImmediate(this.flush);
+  }
+
+  /** Spares the cost of planning a send, for a caller that will `release` in this turn of the event loop. */
+  hold(): void {
+    this.#isHeld = true;
+  }
+
+  release(): Message[] {
+    this.#isHeld = false;
+    return this.take();
   }
 
   /** Posts a message that can wait for company. It goes with the next urgent one, or after `delayMs`. */

@@ -1,5 +1,5 @@
 import type { MessagePort, Worker } from "node:worker_threads";
-import type { Endpoint } from "comlink";
+import { type Endpoint, transfer } from "comlink";
 import type { StateValue } from "xstate";
 import type { InspectionEvent } from "./inspection-events.js";
 
@@ -20,10 +20,18 @@ export interface HostApi<Outbound> {
   report(round: number, events: InspectionEvent[]): void;
 }
 
+/** Finds the buffers in a batch that may be moved rather than copied. */
+export type Transferables<Message> = (messages: Message[]) => ArrayBuffer[];
+
+export function movable<Message>(messages: Message[], transferablesOf: Transferables<Message> | undefined): Message[] {
+  const buffers = transferablesOf?.(messages);
+  return buffers?.length ? transfer(messages, buffers) : messages;
+}
+
 /** Presents a Node.js port the way comlink expects. Its listeners stay for the port's life. */
 export function endpointOf(port: MessagePort | Worker): Endpoint {
   return {
-    postMessage: (message) => port.postMessage(message),
+    postMessage: (message, buffers) => port.postMessage(message, buffers as ArrayBuffer[]),
     addEventListener: (_type: string, listener: unknown) => {
       port.on("message", (data) => (listener as (event: { data: unknown }) => void)({ data }));
     },

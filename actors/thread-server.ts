@@ -4,7 +4,7 @@ import type { StateValue } from "xstate";
 import type { InspectionEvent } from "./inspection-events.js";
 import { Outbox } from "./outbox.js";
 import { Tap } from "./tap.js";
-import { endpointOf, type HostApi, type ThreadApi } from "./thread-protocol.js";
+import { endpointOf, type HostApi, movable, type ThreadApi, type Transferables } from "./thread-protocol.js";
 
 /** The actors that one thread hosts. */
 export interface ActorGroup<Inbound> {
@@ -25,6 +25,7 @@ export interface ThreadPort<Outbound> {
 export function serveThread<Inbound, Outbound>(
   port: MessagePort,
   createGroup: (port: ThreadPort<Outbound>) => ActorGroup<Inbound>,
+  transferablesOf?: Transferables<Outbound>,
 ): void {
   const endpoint = endpointOf(port);
   const { receive, report } = wrap<HostApi<Outbound>>(endpoint);
@@ -34,22 +35,19 @@ export function serveThread<Inbound, Outbound>(
   const reports = new Outbox<InspectionEvent>((events) => void report(round, events));
   const outbox = new Outbox<Outbound>((messages) => {
     reports.flush();
-    void (receive as HostApi<Outbound>["receive"])(messages);
+    void (receive as HostApi<Outbound>["receive"])(movable(messages, transferablesOf));
   });
   const group = createGroup({ tap, post: (message) => outbox.post(message), flush: outbox.flush });
 
   const api: ThreadApi<Inbound, Outbound> = {
-    deliver(messages) {
+    async deliver(messages) {
+      outbox.hold();
       for (const message of messages) group.receive(message);
       // A tick asked for from a microtask comes after all microtasks, so the reply has what they say too.
-      return new Promise((reply) =>
-        queueMicrotask(() =>
-          process.nextTick(() => {
-            reports.flush();
-            reply(outbox.take());
-          }),
-        ),
-      );
+      await null;
+      await new Promise((resolve) => process.nextTick(resolve));
+      reports.flush();
+      return movable(outbox.release(), transferablesOf);
     },
     ping() {
       // An actor's last words must arrive before an answer that leaves it out.

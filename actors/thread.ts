@@ -4,11 +4,12 @@ import type { StateValue } from "xstate";
 import { messageOf, TroupeError } from "./errors.js";
 import type { Inspection } from "./inspection.js";
 import { Outbox } from "./outbox.js";
-import { endpointOf, type HostApi, type ThreadApi } from "./thread-protocol.js";
+import { endpointOf, type HostApi, movable, type ThreadApi, type Transferables } from "./thread-protocol.js";
 
-export interface ThreadOptions<Outbound> extends WorkerOptions {
+export interface ThreadOptions<Inbound, Outbound> extends WorkerOptions {
   entry: string;
   inspection: Inspection;
+  transferablesOf?: Transferables<Inbound>;
   onMessage(message: Outbound): void;
   /** `cause` is the error that ended it, if one did. */
   onExit(reason: string, cause: unknown): void;
@@ -24,7 +25,14 @@ export class Thread<Inbound, Outbound> {
   readonly #rejectors = new Set<(error: Error) => void>();
   #death: TroupeError | undefined;
 
-  constructor({ entry, inspection, onMessage, onExit, ...workerOptions }: ThreadOptions<Outbound>) {
+  constructor({
+    entry,
+    inspection,
+    transferablesOf,
+    onMessage,
+    onExit,
+    ...workerOptions
+  }: ThreadOptions<Inbound, Outbound>) {
     this.#worker = new Worker(entry, workerOptions);
     this.id = this.#worker.threadId;
 
@@ -46,7 +54,7 @@ export class Thread<Inbound, Outbound> {
       void this.terminate();
     };
     const deliver = this.#remote.deliver as (messages: Inbound[]) => Promise<Outbound[]>;
-    this.#outbox = new Outbox((messages) => void deliver(messages).then(receive, breakDown));
+    this.#outbox = new Outbox((messages) => void deliver(movable(messages, transferablesOf)).then(receive, breakDown));
 
     this.#worker.on("error", breakDown);
     this.#worker.once("exit", (code) => {

@@ -2,7 +2,7 @@ import { TroupeError } from "../../actors/errors.js";
 import type { Tap } from "../../actors/tap.js";
 import type { ActorGroup, ThreadPort } from "../../actors/thread-server.js";
 import { loadExport, MissingExport } from "../functions/load-export.js";
-import { createHandle } from "./handle.js";
+import { type Callee, createHandle } from "./handle.js";
 import { Instance, type Stage } from "./instance.js";
 import type { FindActor, FromThread, Settle, ToThread } from "./protocol.js";
 
@@ -92,9 +92,9 @@ export class UserActorGroup implements ActorGroup<ToThread>, Stage {
   readonly find: FindActor = async (namespace, name, timeoutMs) => {
     const address = await new Promise((resolve) => this.post(["find", this.#request(resolve), namespace, name]));
     if (typeof address !== "number") return undefined;
-    return createHandle(`${namespace}/${name}`, (method, args, settle) =>
-      this.post(["call", this.#request(settle), address, method, args, timeoutMs]),
-    );
+    const call: Callee["call"] = (method, args, limit, settle) =>
+      this.post(["call", this.#request(settle), address, method, args, limit]);
+    return createHandle({ call }, timeoutMs);
   };
 
   #request(settle: Settle): number {

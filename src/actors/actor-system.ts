@@ -9,6 +9,7 @@ import type { ActorSettings } from "./options.js";
 import { pack, type Request, type Settle } from "./protocol.js";
 import { ThreadPool } from "./thread-pool.js";
 import { type ActorServices, UserActor } from "./user-actor.js";
+import { Waits } from "./waits.js";
 
 export interface SystemParts {
   registry: Registry;
@@ -31,6 +32,7 @@ export class ActorSystem {
     this.#threads = new ThreadPool({ monitor, inspection, startTimeoutMs, serve }, actorThreads);
     this.#services = {
       startTimeoutMs,
+      waits: new Waits(),
       nextKey: () => ++this.#lastKey,
       threadFor: (settings) => this.#threads.threadFor(settings),
       onDead: (actor) => {
@@ -47,17 +49,12 @@ export class ActorSystem {
   /** Takes the name before it returns its promise, so no other spawn can come between a look-up and this. */
   async spawn(settings: ActorSettings): Promise<UserActor> {
     this.assertOpen();
-    const { namespace, exportName, maxConcurrency } = settings;
+    const { exportName } = settings;
     const name = settings.name ?? `${exportName === "default" ? "actor" : exportName}-${randomName(10)}`;
-    const module = resolveModule(settings.module, process.cwd());
-    const blueprint = {
-      id: `${namespace}/${name}`,
-      module,
-      exportName,
-      args: pack(settings.args, "args"),
-      maxConcurrency,
-    };
-    const actor = new UserActor({ ...settings, args: undefined }, name, blueprint, this.#services);
+    const args = pack(settings.args, "args");
+    // In place, since V8 gives each spread copy a shape of its own, which outweighs the rest of an idle actor.
+    Object.assign(settings, { module: resolveModule(settings.module, process.cwd()), args: undefined });
+    const actor = new UserActor(settings, name, args, this.#services);
     this.#registry.add(actor);
     this.#byAddress.set(actor.address, actor);
     await actor.start();
@@ -68,6 +65,7 @@ export class ActorSystem {
     this.#isClosed = true;
     const kills = await Promise.allSettled([...this.#byAddress.values()].map((actor) => actor.kill("RUNTIME_CLOSED")));
     await this.#threads.close();
+    this.#services.waits.close();
     for (const kill of kills) if (kill.status === "rejected") throw kill.reason;
   }
 

@@ -1,3 +1,4 @@
+import type { ResourceLimits } from "node:worker_threads";
 import type { Inspection } from "../../actors/inspection.js";
 import type { Monitor, Watch } from "../../actors/monitor.js";
 import { Thread } from "../../actors/thread.js";
@@ -5,7 +6,14 @@ import type { Verdict } from "../../machines/health.js";
 import { loaderFlags } from "../functions/loader-flags.js";
 import { entryPath } from "../runtime/entries.js";
 import { withTimeout } from "../runtime/with-timeout.js";
-import type { FromInstance, FromThread, Request, Settle, ToThread } from "./protocol.js";
+import {
+  type FromInstance,
+  type FromThread,
+  type Request,
+  type Settle,
+  type ToThread,
+  transferablesOf,
+} from "./protocol.js";
 
 /** A thread that answers no ping for this long, after an actor's deadline, is taken to be blocked. */
 const BLOCKED_AFTER_MS = 1000;
@@ -30,6 +38,7 @@ export interface ThreadPlan {
   pingTimeoutMs: number;
   /** How long it waits for another actor after its last has left. */
   lingerMs: number;
+  resourceLimits?: ResourceLimits;
   onGone(thread: ActorThread): void;
 }
 
@@ -49,12 +58,14 @@ export class ActorThread {
 
   constructor({ monitor, inspection, startTimeoutMs, serve }: ThreadServices, plan: ThreadPlan) {
     this.#plan = plan;
-    this.#thread = new Thread({
+    this.#thread = new Thread<ToThread, FromThread>({
       entry: entryPath("actor-thread"),
       name: "troupe actors",
       inspection,
       workerData: this.#lastEntered,
       execArgv: loaderFlags(),
+      resourceLimits: plan.resourceLimits,
+      transferablesOf,
       onMessage: (message) => {
         if (message[0] !== "find" && message[0] !== "call") this.residents.get(message[1])?.receive(message);
         else serve(message, (value, fault) => this.post(["answer", message[1], value, fault]));
@@ -105,7 +116,7 @@ export class ActorThread {
     const isBlocked = !(await withTimeout<unknown>(answered, BLOCKED_AFTER_MS, () => false));
     this.#suspicions--;
     if (isBlocked && this.#lastEntered[0] === key)
-      await this.end(`its thread was ended, because ${subject} blocked it.`);
+      await this.end(`its thread was ended, because it was blocked by ${subject}.`);
   }
 
   end(reason = "its thread was ended.", cause?: unknown): Promise<void> {

@@ -40,33 +40,42 @@ export type ActorHandle<Actor = Untyped> = 0 extends 1 & Actor
     ? MachineHandle<Actor>
     : ClassHandle<Actor>;
 
-export type Dial = (method: string, args: Packed, settle: Settle) => void;
+/** Where a handle's calls go. */
+export interface Callee {
+  call(method: string, args: Packed, timeoutMs: number | undefined, settle: Settle): void;
+}
 
-/** `await`, `JSON.stringify` and printing look these up on any object, and must not call the actor. */
-const isProbe = (name: string): boolean => name === "then" || name === "toJSON" || name in Object.prototype;
+/** What stands behind a handle. It has no members that could hide a method of the actor's. */
+class Handle {
+  readonly #callee: Callee;
+  readonly #timeoutMs: number | undefined;
 
-/** The handle has no members of its own, so none can hide a method of the actor's. */
-export function createHandle(id: string, dial: Dial): object {
-  let methods: Map<string, unknown> | undefined;
-  const callerOf = (method: string) => {
-    const subject = `An argument of ${method}()`;
-    return (...args: unknown[]) =>
-      new Promise((resolve, reject) => {
-        dial(method, args.length > 0 ? pack(args, subject) : undefined, (value, fault) =>
-          fault ? reject(errorOf(fault)) : resolve(unpack(value)),
-        );
-      });
-  };
-  return new Proxy(
-    { [Symbol.toStringTag]: `Actor ${id}` },
-    {
-      get(target, name) {
-        if (typeof name === "symbol" || isProbe(name)) return Reflect.get(target, name);
-        methods ??= new Map();
-        return methods.get(name) ?? methods.set(name, callerOf(name)).get(name);
-      },
-      // Setting a field here would look as if it set the actor's.
-      set: () => false,
+  static readonly traps: ProxyHandler<Handle> = {
+    get(handle, name) {
+      // `await`, `JSON.stringify` and printing look these up on any object, and must not call the actor.
+      if (typeof name === "symbol" || name === "then" || name === "toJSON" || name in Object.prototype)
+        return Reflect.get(handle, name);
+      return (...args: unknown[]) => handle.#call(name, args);
     },
-  );
+    // Setting a field here would look as if it set the actor's.
+    set: () => false,
+  };
+
+  constructor(callee: Callee, timeoutMs: number | undefined) {
+    this.#callee = callee;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  #call(method: string, args: unknown[]): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const packed = args.length > 0 ? pack(args, `An argument of ${method}()`) : undefined;
+      this.#callee.call(method, packed, this.#timeoutMs, (value, fault) =>
+        fault ? reject(errorOf(fault)) : resolve(unpack(value)),
+      );
+    });
+  }
+}
+
+export function createHandle(callee: Callee, timeoutMs: number | undefined): object {
+  return new Proxy(new Handle(callee, timeoutMs), Handle.traps);
 }

@@ -1,11 +1,11 @@
 import type { Fault, Packed, Settle, ToThread } from "./protocol.js";
+import type { Waited, Waits } from "./waits.js";
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
-/** Deadlines this close together are looked at together, since each look goes through all calls. */
-const SWEEP_MS = 10;
-
-/** Where an open mailbox sends its calls. */
-export interface Recipient {
+/** The actor that a mailbox belongs to. */
+export interface Addressee {
+  /** Its name, for messages. */
+  readonly subject: string;
+  /** Of its present instance. */
   readonly key: number;
   post(message: ToThread): void;
 }
@@ -20,92 +20,87 @@ interface Call {
   settle: Settle | undefined;
 }
 
-/**
- * The host's record of one actor's unanswered calls. It holds them while there is no instance, and sees to it that each
- * is settled. Its one timer keeps the program alive while anybody waits.
- */
-export class Mailbox {
-  readonly #subject: string;
+/** The host's record of one actor's unanswered calls. It holds them while there is no instance, and settles each. */
+export class Mailbox implements Waited {
+  readonly #addressee: Addressee;
   readonly #limit: number;
-  readonly #calls = new Map<number, Call>();
-  #recipient: Recipient | undefined;
+  readonly #waits: Waits;
+  /** Undefined while there are none, which for most actors is most of the time. */
+  #calls: Map<number, Call> | undefined;
+  #isOpen = false;
   #lastCall = 0;
   #awaited = 0;
-  #timer: NodeJS.Timeout | undefined;
-  #timerAt = Infinity;
 
-  constructor(subject: string, limit: number) {
-    this.#subject = subject;
+  constructor(addressee: Addressee, limit: number, waits: Waits) {
+    this.#addressee = addressee;
     this.#limit = limit;
+    this.#waits = waits;
   }
 
   add(method: string, args: Packed, timeoutMs: number, settle: Settle): void {
+    this.#calls ??= new Map();
     if (this.#calls.size >= this.#limit) {
-      const message = `${this.#subject} has ${this.#limit} unanswered calls. Await some, or raise its mailboxLimit.`;
+      const message = `${this.#addressee.subject} has ${this.#limit} unanswered calls. Await some, or raise its mailboxLimit.`;
       settle(undefined, { code: "ACTOR_MAILBOX_FULL", message });
       return;
     }
-    const deadline = performance.now() + timeoutMs;
-    const recipient = this.#recipient;
-    this.#calls.set(++this.#lastCall, { method, args: recipient ? undefined : args, timeoutMs, deadline, settle });
-    if (!this.#timer || deadline < this.#timerAt) this.#sweepAt(deadline);
-    if (this.#awaited++ === 0) this.#timer?.ref();
-    recipient?.post(["call", recipient.key, this.#lastCall, method, args]);
+    const call = { method, args, timeoutMs, deadline: performance.now() + timeoutMs, settle };
+    this.#calls.set(++this.#lastCall, call);
+    this.#awaited++;
+    this.#waits.add(this, call.deadline);
+    if (this.#isOpen) this.#send(this.#lastCall, call);
   }
 
   answer(id: number, value: Packed, fault: Fault | undefined): void {
-    const call = this.#calls.get(id);
-    this.#calls.delete(id);
+    const call = this.#calls?.get(id);
+    this.#forget(id);
     if (call) this.#settle(call, value, fault);
   }
 
-  open(recipient: Recipient): void {
-    this.#recipient = recipient;
-    for (const [id, call] of this.#calls) {
-      recipient.post(["call", recipient.key, id, call.method, call.args]);
-      call.args = undefined;
-    }
+  open(): void {
+    this.#isOpen = true;
+    for (const [id, call] of this.#calls ?? []) this.#send(id, call);
   }
 
   /** Settles every call by `outcomeOf`, and holds later ones until the next `open`. */
   close(outcomeOf: (method: string) => Parameters<Settle>): void {
-    this.#recipient = undefined;
-    for (const call of this.#calls.values()) this.#settle(call, ...outcomeOf(call.method));
-    this.#calls.clear();
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#isOpen = false;
+    for (const call of this.#calls?.values() ?? []) this.#settle(call, ...outcomeOf(call.method));
+    this.#calls = undefined;
+  }
+
+  expire(now: number): number {
+    let next = Infinity;
+    for (const [id, call] of this.#calls ?? []) {
+      if (!call.settle) continue;
+      if (call.deadline > now) next = Math.min(next, call.deadline);
+      else this.#timeOut(id, call);
+    }
+    return next;
+  }
+
+  #send(id: number, call: Call): void {
+    this.#addressee.post(["call", this.#addressee.key, id, call.method, call.args]);
+    call.args = undefined;
+  }
+
+  #timeOut(id: number, call: Call): void {
+    const { key, subject } = this.#addressee;
+    if (this.#isOpen) this.#addressee.post(["cancel", key, id]);
+    else this.#forget(id);
+    const message = `${subject} did not answer ${call.method}() within the callTimeoutMs of ${call.timeoutMs}.`;
+    this.#settle(call, undefined, { code: "ACTOR_TIMED_OUT", message });
+  }
+
+  #forget(id: number): void {
+    if (this.#calls?.delete(id) && this.#calls.size === 0) this.#calls = undefined;
   }
 
   #settle(call: Call, value: Packed, fault?: Fault): void {
     const { settle } = call;
     if (!settle) return;
     call.settle = undefined;
-    if (--this.#awaited === 0) this.#timer?.unref();
+    if (--this.#awaited === 0) this.#waits.remove(this);
     settle(value, fault);
-  }
-
-  #sweepAt(at: number): void {
-    clearTimeout(this.#timer);
-    this.#timerAt = at;
-    const delayMs = Math.min(Math.max(at - performance.now(), SWEEP_MS), LONGEST_TIMER_MS);
-    this.#timer = setTimeout(() => this.#sweep(), delayMs);
-  }
-
-  #sweep(): void {
-    this.#timer = undefined;
-    const now = performance.now();
-    let next = Infinity;
-    for (const [id, call] of this.#calls) {
-      if (!call.settle) continue;
-      if (call.deadline > now) {
-        next = Math.min(next, call.deadline);
-        continue;
-      }
-      if (this.#recipient) this.#recipient.post(["cancel", this.#recipient.key, id]);
-      else this.#calls.delete(id);
-      const message = `${this.#subject} did not answer ${call.method}() within its callTimeoutMs of ${call.timeoutMs}.`;
-      this.#settle(call, undefined, { code: "ACTOR_TIMED_OUT", message });
-    }
-    if (this.#awaited > 0) this.#sweepAt(next);
   }
 }

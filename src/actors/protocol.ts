@@ -64,6 +64,14 @@ export function unpack(packed: Packed): unknown {
   return packed === undefined || typeof packed === "number" ? packed : decodeValue(packed);
 }
 
+/** The bytes of large values. They are copies already, so they can be moved to the other thread. */
+export function transferablesOf(messages: (ToThread | FromThread)[]): ArrayBuffer[] {
+  const buffers: ArrayBuffer[] = [];
+  for (const message of messages)
+    for (const part of message) if (part instanceof Uint8Array) buffers.push(part.buffer as ArrayBuffer);
+  return buffers;
+}
+
 export function faultOf(error: unknown): Fault {
   if (!(error instanceof TroupeError)) return { thrown: describeThrown(error) };
   const { code, message, cause } = error;

@@ -1,9 +1,10 @@
 import { TroupeError } from "../../actors/errors.js";
-import { ActorThread, type ThreadServices } from "./actor-thread.js";
+import { ActorThread, type ThreadPlan, type ThreadServices } from "./actor-thread.js";
 import type { ActorSettings } from "./options.js";
 
 const MAX_ACTOR_THREADS = 256;
-const LINGER_MS = 1000;
+// Left to itself, V8 would give each of these threads 48 MB for new objects after one burst of spawns.
+const SHARED = { pingTimeoutMs: Infinity, lingerMs: 1000, resourceLimits: { maxYoungGenerationSizeMb: 6 } };
 
 /** Starts threads for actors as they are needed: a few to share, and one for each actor that asks. */
 export class ThreadPool {
@@ -20,13 +21,13 @@ export class ThreadPool {
 
   /** Being busy is not being dead, so by default no silence is too long. */
   threadFor({ ownThread, pingTimeoutMs = Infinity }: ActorSettings): ActorThread {
-    if (ownThread) return this.#start(pingTimeoutMs, 0);
+    if (ownThread) return this.#start({ pingTimeoutMs, lingerMs: 0 });
     const trusted = [...this.#shared].filter((thread) => !thread.isSuspect);
     const isLate = (thread: ActorThread): number =>
       Number(this.#services.monitor.healthOf(thread.id).health === "late");
     const [best] = trusted.sort((a, b) => isLate(a) - isLate(b) || a.residents.size - b.residents.size);
     if (best && (best.residents.size === 0 || trusted.length >= this.#size)) return best;
-    const thread = this.#start(Infinity, LINGER_MS);
+    const thread = this.#start(SHARED);
     this.#shared.add(thread);
     return thread;
   }
@@ -36,7 +37,7 @@ export class ThreadPool {
     await Promise.all(this.#endings);
   }
 
-  #start(pingTimeoutMs: number, lingerMs: number): ActorThread {
+  #start(plan: Omit<ThreadPlan, "onGone">): ActorThread {
     if (this.#all.size >= MAX_ACTOR_THREADS) {
       throw new TroupeError(
         "LIMIT_EXCEEDED",
@@ -49,7 +50,7 @@ export class ThreadPool {
       const ending = gone.end().finally(() => this.#endings.delete(ending));
       this.#endings.add(ending);
     };
-    const thread = new ActorThread(this.#services, { pingTimeoutMs, lingerMs, onGone });
+    const thread = new ActorThread(this.#services, { ...plan, onGone });
     this.#all.add(thread);
     return thread;
   }

@@ -1,66 +1,73 @@
-import { Alarm } from "../../actors/alarm.js";
+import { Alarm, Countdown } from "../../actors/alarm.js";
 import { messageOf } from "../../actors/errors.js";
 import type { RegisteredActor } from "../../actors/registry.js";
 import { type ActorAction, type ActorEvent, actorGuards, actorMachine } from "../../machines/actor.js";
 import { cacheSteps } from "../../machines/cached-steps.js";
 import { type Deferred, deferred } from "../runtime/deferred.js";
 import type { ActorThread, Resident } from "./actor-thread.js";
-import { Mailbox } from "./mailbox.js";
+import { type Addressee, Mailbox } from "./mailbox.js";
 import type { ActorSettings } from "./options.js";
 import {
-  type Blueprint,
   errorOf,
   type Fault,
   type FromInstance,
   faultOf,
   type Packed,
+  pack,
   type Settle,
+  type ToThread,
+  unpack,
 } from "./protocol.js";
 import { Restarts } from "./restarts.js";
+import type { Waits } from "./waits.js";
 
 const steps = cacheSteps<typeof actorMachine, ActorAction>(actorMachine, actorGuards);
 
+const NO_FATE = { reason: "" };
+
 export interface ActorServices {
   startTimeoutMs: number;
+  waits: Waits;
   nextKey(): number;
   threadFor(settings: ActorSettings): ActorThread;
   onDead(actor: UserActor): void;
 }
 
 /** Runs the lifecycle machine for one actor that a user spawned, on the host, and carries out its actions. */
-export class UserActor implements RegisteredActor, Resident {
+export class UserActor implements RegisteredActor, Resident, Addressee {
   kind: "class" | "machine" = "class";
   threadId = 0;
+  key = 0;
   readonly address: number;
   readonly namespace: string;
   readonly name: string;
   readonly restarts: Restarts;
   readonly #settings: ActorSettings;
-  readonly #blueprint: Blueprint;
+  readonly #args: Packed;
   readonly #services: ActorServices;
   readonly #mailbox: Mailbox;
   #snapshot = steps.initial;
   #thread: ActorThread | undefined;
-  #key = 0;
-  #alarm: Alarm | undefined;
+  #alarm: Alarm | Countdown | undefined;
   /** Why its last instance ended, as a sentence, and the error behind that. */
-  #fate: { reason: string; cause?: Fault; code?: "RUNTIME_CLOSED"; lastState?: Packed } = { reason: "" };
+  #fate: { reason: string; cause?: Fault; code?: "RUNTIME_CLOSED"; lastState?: unknown } = NO_FATE;
   #start: Deferred<void> | undefined;
   #end: Deferred<Fault | undefined> | undefined;
 
-  constructor(settings: ActorSettings, name: string, blueprint: Blueprint, services: ActorServices) {
+  /** `settings.module` is absolute by now, and `args` stands for `settings.args`. */
+  constructor(settings: ActorSettings, name: string, args: Packed, services: ActorServices) {
     this.address = services.nextKey();
     this.namespace = settings.namespace;
     this.name = name;
     this.restarts = new Restarts(settings);
     this.#settings = settings;
-    this.#blueprint = blueprint;
+    this.#args = args;
     this.#services = services;
-    this.#mailbox = new Mailbox(`Actor ${this.#quotedId}`, settings.mailboxLimit);
+    this.#mailbox = new Mailbox(this, settings.mailboxLimit, services.waits);
   }
 
-  get id(): string {
-    return this.#blueprint.id;
+  get subject(): string {
+    return `Actor ${JSON.stringify(`${this.namespace}/${this.name}`)}`;
   }
 
   get state(): "starting" | "alive" | "restarting" | "stopping" | "dead" {
@@ -78,7 +85,7 @@ export class UserActor implements RegisteredActor, Resident {
     this.#start = deferred();
     const { promise } = this.#start;
     this.#send({ type: "spawn" });
-    return keepingAlive(promise);
+    return this.#services.waits.during(promise);
   }
 
   call(method: string, args: Packed, timeoutMs: number | undefined, settle: Settle): void {
@@ -93,7 +100,7 @@ export class UserActor implements RegisteredActor, Resident {
     this.#end ??= deferred();
     if (this.state !== "stopping") this.#fate = { reason: code ? "its runtime was closed." : "it was killed.", code };
     this.#send({ type: "kill" });
-    const fault = await keepingAlive(this.#end.promise);
+    const fault = await this.#services.waits.during(this.#end.promise);
     if (fault) throw errorOf(fault);
   }
 
@@ -114,7 +121,7 @@ export class UserActor implements RegisteredActor, Resident {
         this.#send({ type: "end" });
         break;
       case "finished":
-        this.#fate = { reason: "its machine reached a final state.", lastState: message[2] };
+        this.#fate = { reason: "its machine reached a final state.", lastState: unpack(message[2]) };
         this.#send({ type: "end" });
     }
   }
@@ -123,8 +130,8 @@ export class UserActor implements RegisteredActor, Resident {
     this.#fail("crash", reason, cause === undefined ? undefined : faultOf(cause));
   }
 
-  get #quotedId(): string {
-    return JSON.stringify(this.id);
+  post(message: ToThread): void {
+    this.#thread?.post(message);
   }
 
   #fail(type: "crash" | "expire", reason: string, cause?: Fault): void {
@@ -140,7 +147,7 @@ export class UserActor implements RegisteredActor, Resident {
 
   #perform(action: ActorAction): void {
     const thread = this.#thread;
-    const key = this.#key;
+    const key = this.key;
     switch (action) {
       case "launch":
         this.#launch();
@@ -161,7 +168,7 @@ export class UserActor implements RegisteredActor, Resident {
         this.#alarm = undefined;
         break;
       case "openMailbox":
-        this.#mailbox.open({ key, post: (message) => thread?.post(message) });
+        this.#mailbox.open();
         this.#start?.resolve();
         this.#start = undefined;
         break;
@@ -169,7 +176,7 @@ export class UserActor implements RegisteredActor, Resident {
         thread?.post(["stop", key]);
         break;
       case "force":
-        void thread?.force(key, `actor ${this.#quotedId}`);
+        void thread?.force(key, this.subject);
         break;
       case "leaveThread":
         thread?.release(key);
@@ -186,7 +193,7 @@ export class UserActor implements RegisteredActor, Resident {
   }
 
   #launch(): void {
-    this.#key = this.#services.nextKey();
+    this.key = this.#services.nextKey();
     try {
       this.#thread = this.#services.threadFor(this.#settings);
     } catch (error) {
@@ -197,13 +204,16 @@ export class UserActor implements RegisteredActor, Resident {
       return;
     }
     this.threadId = this.#thread.id;
-    this.#thread.admit(this.#key, this);
-    this.#thread.post(["start", this.#key, this.#blueprint]);
+    this.#thread.admit(this.key, this);
+    const { module, exportName, maxConcurrency } = this.#settings;
+    const id = `${this.namespace}/${this.name}`;
+    this.post(["start", this.key, { id, module: String(module), exportName, args: this.#args, maxConcurrency }]);
   }
 
   #expireIn(ms: number): void {
-    const reason = `it did not start within the runtime's startTimeoutMs of ${this.#services.startTimeoutMs}.`;
-    this.#alarm = new Alarm(Date.now() + ms, () => this.#fail("expire", reason));
+    this.#alarm = new Countdown(ms, () =>
+      this.#fail("expire", `it did not start within the runtime's startTimeoutMs of ${ms}.`),
+    );
   }
 
   #bury(): void {
@@ -216,18 +226,13 @@ export class UserActor implements RegisteredActor, Resident {
   /** A machine that is done can still be asked how it ended. */
   #lastWord(method: string): Parameters<Settle> {
     const { code = "ACTOR_DIED", lastState } = this.#fate;
-    if (lastState !== undefined && (method === "getSnapshot" || method === "waitFor")) return [lastState];
+    if (lastState !== undefined && (method === "getSnapshot" || method === "waitFor"))
+      return [pack(lastState, "The state")];
     return [undefined, this.#faultOf(code, "died")];
   }
 
   #faultOf(code: "ACTOR_DIED" | "ACTOR_UNAVAILABLE" | "RUNTIME_CLOSED", what: string): Fault {
     const { reason, cause } = this.#fate;
-    return { code, message: `Actor ${this.#quotedId} ${what}: ${reason}`, cause };
+    return { code, message: `${this.subject} ${what}: ${reason}`, cause };
   }
-}
-
-/** Actors' threads and alarms keep no program alive, but somebody who waits for one must. */
-function keepingAlive<Value>(promise: Promise<Value>): Promise<Value> {
-  const timer = setInterval(() => {}, 2 ** 30);
-  return promise.finally(() => clearInterval(timer));
 }

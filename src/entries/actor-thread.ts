@@ -1,12 +1,16 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { serveThread } from "../../actors/thread-server.js";
 import { UserActorGroup } from "../actors/actor-group.js";
-import { FIND_ACTOR, type FromThread, type ToThread } from "../actors/protocol.js";
+import { FIND_ACTOR, type FromThread, type ToThread, transferablesOf } from "../actors/protocol.js";
 
-serveThread<ToThread, FromThread>(parentPort as MessagePort, (port) => {
-  const group = new UserActorGroup(port, workerData as Int32Array);
-  Reflect.set(globalThis, FIND_ACTOR, group.find);
-  // Calls that were answered before one ended the thread keep their answers.
-  process.on("exit", port.flush);
-  return group;
-});
+serveThread<ToThread, FromThread>(
+  parentPort as MessagePort,
+  (port) => {
+    const group = new UserActorGroup(port, workerData as Int32Array);
+    Reflect.set(globalThis, FIND_ACTOR, group.find);
+    // Calls that were answered before one ended the thread keep their answers.
+    process.on("exit", port.flush);
+    return group;
+  },
+  transferablesOf,
+);

@@ -119,8 +119,7 @@ export class Actors {
   }
 
   #handleOf(actor: UserActor, timeoutMs?: number): Untyped {
-    const handle = createHandle(actor.id, (method, args, settle) => actor.call(method, args, timeoutMs, settle));
-    return this.#remember(handle, actor);
+    return this.#remember(createHandle(actor, timeoutMs), actor);
   }
 
   #remember<Handle extends object>(handle: Handle, actor: RegisteredActor): Handle {
