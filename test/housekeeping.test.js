@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { appendHeldOutput, CappedLog } from "../src/housekeeping/log-cap.ts";
-import { namesIn } from "./support/files.js";
+import { namesIn, writeTree } from "./support/files.js";
 import { startHost } from "./support/host.js";
 import { launchersOf, signal } from "./support/processes.js";
 import { LAUNCHERS, openRuntime, startJob, tempDir, untilFile, untilLogged } from "./support/runtime.js";
@@ -144,6 +144,25 @@ describe.each(LAUNCHERS)("maxLogBytes on the %s launcher", (launcher) => {
     expect((await runtime.run({ entrypoint: ["no-such-program"] })).message).toContain("was not found");
   });
 });
+
+test.each(["thread", "process"])(
+  "maxLogBytes keeps the true end of a function in a %s, even one that is killed",
+  async (isolation) => {
+    const source = `export default (count, spin) => {
+    for (let line = 1; line <= count; line++) console.log(String(line));
+    if (spin) writeFileSync(spin, "");
+    while (spin);
+  };
+  import { writeFileSync } from "node:fs";`;
+    const folder = writeTree({ "chatty.mjs": source });
+    const runtime = await openRuntime({ maxLogBytes: 4000 });
+    const submit = (...args) => runtime.submit({ module: join(folder, "chatty.mjs"), args, isolation, stopGraceMs: 0 });
+    const [returning, spinning] = [await submit(5000), await submit(5000, join(folder, "spinning"))];
+    await expect.poll(() => existsSync(join(folder, "spinning"))).toBe(true);
+    await Promise.all([returning.result(), spinning.stop()]);
+    for (const job of [returning, spinning]) expectCapped(await job.logs(), numbers(5000), 4000);
+  },
+);
 
 test("maxLogBytes holds while no host is running", async () => {
   const stateDir = tempDir();

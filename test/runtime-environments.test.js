@@ -168,6 +168,23 @@ describe("installing npm packages", () => {
     expect(namesIn(join(stateDir, "package-cache"))).toEqual([]);
   });
 
+  test("serves a function, which runs from the working copy if its module is there", async () => {
+    const task = `import word from "greeter"; export default () => [word, process.cwd(), import.meta.url];`;
+    const cwd = writeTree({ "app/task.mjs": task });
+    writeTree(greeter("hello"), join(cwd, "lib"));
+    writeZip({ "task.mjs": task }, join(cwd, "app.zip"));
+    const runtime = await openRuntime();
+    const envVars = offline();
+    const resultOf = async (module, workingDir) =>
+      (await runtime.submit({ module, cwd, runtimeEnv: { npm: ["./lib"], envVars, workingDir } })).result();
+
+    expect(await resultOf("app/task.mjs")).toEqual(["hello", cwd, `file://${cwd}/app/task.mjs`]);
+    for (const workingDir of ["app", "app.zip"]) {
+      const [word, copy, url] = await resultOf(`${workingDir}/task.mjs`, workingDir);
+      expect([word, url, copy.startsWith(cwd)]).toEqual(["hello", `file://${copy}/task.mjs`, false]);
+    }
+  });
+
   test("fails the job with npm's own words, and caches nothing", async () => {
     const stateDir = tempDir();
     const runtimeEnv = { npm: ["./no-such-package.tgz"], envVars: offline() };

@@ -3,8 +3,8 @@ import { copyFile, mkdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { type ListingOptions, listFiles } from "./list-files.js";
 
-// The journal's writes share Node's four file threads with these copies.
-const COPIES_AT_ONCE = 2;
+// The journal's writes share Node's four file threads with copies, so all jobs together take turns on two of them.
+const turns: Promise<unknown>[] = [Promise.resolve(), Promise.resolve()];
 
 /** Copies what `listFiles` finds, with its modes. Resolves to the number of files. */
 export async function copyFolder(folder: string, destination: string, options: ListingOptions): Promise<number> {
@@ -19,14 +19,18 @@ export async function copyFolder(folder: string, destination: string, options: L
 
   const files = listed.filter((entry) => entry.kind === "file");
   const left = files.values();
-  const copyNext = async (): Promise<void> => {
+  const copyNext = async (_: unknown, thread: number): Promise<void> => {
     for (const { source, path } of left) {
-      options.signal?.throwIfAborted();
-      await copyFile(source, join(destination, path), constants.COPYFILE_FICLONE);
+      const copied = turns[thread]?.then(() => {
+        options.signal?.throwIfAborted();
+        return copyFile(source, join(destination, path), constants.COPYFILE_FICLONE);
+      });
+      turns[thread] = Promise.allSettled([copied]);
+      await copied;
     }
   };
   // All have settled before a failure is passed on, so that nothing writes into a copy that is being removed.
-  for (const result of await Promise.allSettled(Array.from({ length: COPIES_AT_ONCE }, copyNext))) {
+  for (const result of await Promise.allSettled(turns.map(copyNext))) {
     if (result.status === "rejected") throw result.reason;
   }
   return files.length;

@@ -2,6 +2,7 @@ import { customAlphabet } from "nanoid";
 import type { JobSpec } from "../../machines/job-spec.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { toRayRecord } from "./job-record.js";
+import { toRayRuntimeEnv } from "./runtime-env.js";
 
 const newEventId = customAlphabet("0123456789abcdefABCDEF", 18);
 
@@ -28,12 +29,6 @@ export function exportEventOf(info: JobInfo, spec: JobSpec): object {
 }
 
 function publicRuntimeEnvOf({ origin, runtimeEnv }: JobSpec): object | null {
-  if (!origin?.ray) return runtimeEnv ? (inSnakeCase({ ...runtimeEnv, envVars: undefined }) as object) : null;
-  return origin.ray.runtimeEnv && { ...origin.ray.runtimeEnv, env_vars: undefined };
-}
-
-function inSnakeCase(value: unknown): unknown {
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
-  const snake = (key: string): string => key.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [snake(key), inSnakeCase(inner)]));
+  const whole = origin?.ray ? origin.ray.runtimeEnv : runtimeEnv && toRayRuntimeEnv(runtimeEnv);
+  return whole ? { ...whole, env_vars: undefined } : null;
 }
