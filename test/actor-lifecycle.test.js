@@ -179,7 +179,9 @@ describe("ending", () => {
     await actors.kill(bystander);
     await actors.kill(blocker);
     expect(await blocked).toMatchObject({ code: "ACTOR_DIED", message: expect.stringContaining("it was killed") });
-    await expect(survivor.increment()).rejects.toThrow(`blocked by Actor "default/${(await actors.info(blocker)).name}"`);
+    await expect(survivor.increment()).rejects.toThrow(
+      `blocked by Actor "default/${(await actors.info(blocker)).name}"`,
+    );
     expect(await survivor.increment()).toBe(1);
   });
 

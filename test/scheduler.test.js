@@ -1,6 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { residentBytesWithPs } from "../src/process/memory.ts";
 import { detectCapacity } from "../src/scheduler/capacity.ts";
 import { amountsOf, demandFor } from "../src/scheduler/demand.ts";
 import { ResourcePool } from "../src/scheduler/resource-pool.ts";
@@ -169,6 +170,11 @@ test.each([
   onTestFinished(() => vi.unstubAllEnvs());
   const root = writeTree({ "dev/nvidia0": "", "dev/nvidia1": "", "dev/nvidia4": "", "dev/nvidiactl": "" });
   expect(detectCapacity({}, root, root).resources.gpus).toBe(gpus);
+});
+
+test("ps tells the memory that a limit is checked against where there is no /proc", () => {
+  expect(residentBytesWithPs([{ pid: process.pid }]) / process.memoryUsage.rss()).toBeCloseTo(1, 0);
+  expect(residentBytesWithPs([])).toBe(0);
 });
 
 test("a runtime detects what it is not told", async () => {

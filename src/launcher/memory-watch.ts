@@ -1,5 +1,5 @@
 import { type Failure, failures } from "../../machines/failures.js";
-import { proportionalBytes, sampleMemory } from "../process/memory.js";
+import { proportionalBytes, residentBytesWithPs, sampleMemory } from "../process/memory.js";
 import { HAS_PROC, type ProcessRow } from "../process/process-table.js";
 
 const TICK_MS = 100;
@@ -22,7 +22,7 @@ export class MemoryWatch<Tree extends Watched> {
   }
 
   add(tree: Tree): void {
-    if (!HAS_PROC) return;
+    if (!HAS_PROC && !tree.memoryLimitBytes) return;
     this.#samples.set(tree, { ticks: 0, peakBytes: 0 });
     this.#timer ??= setInterval(() => this.#tick(), TICK_MS);
   }
@@ -47,7 +47,7 @@ export class MemoryWatch<Tree extends Watched> {
       const { residentBytes, largestPeakBytes } = sampleMemory(rows);
       sample.peakBytes = Math.max(sample.peakBytes, largestPeakBytes);
       const limit = tree.memoryLimitBytes ?? Number.POSITIVE_INFINITY;
-      const usedBytes = residentBytes > limit ? proportionalBytes(rows) : 0;
+      const usedBytes = !HAS_PROC ? residentBytesWithPs(rows) : residentBytes > limit ? proportionalBytes(rows) : 0;
       sample.peakBytes = Math.max(sample.peakBytes, usedBytes);
       if (usedBytes > limit) this.#onOverLimit(tree, failures.overMemoryLimit(usedBytes, limit));
     }

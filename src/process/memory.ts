@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { type ProcessRow, readProc } from "./process-table.js";
 
 function bytesAt(label: string, text: string): number {
@@ -17,4 +18,14 @@ export function sampleMemory(members: readonly ProcessRow[]): { residentBytes: n
 /** What the processes hold with shared pages divided among their users. Far slower to read than `sampleMemory`. */
 export function proportionalBytes(members: readonly ProcessRow[]): number {
   return members.reduce((sum, { pid }) => sum + bytesAt("Pss", readProc(pid, "smaps_rollup")), 0);
+}
+
+/** What the processes hold now, counting shared pages for each, on a system with no /proc. */
+export function residentBytesWithPs(members: readonly Pick<ProcessRow, "pid">[]): number {
+  const pids = members.map(({ pid }) => pid).join(",");
+  const { stdout } = spawnSync("ps", ["-o", "rss=", "-p", pids], {
+    encoding: "latin1",
+    env: { PATH: "/bin:/usr/bin" },
+  });
+  return (stdout?.match(/\d+/g) ?? []).reduce((sum, kilobytes) => sum + 1024 * Number(kilobytes), 0);
 }
