@@ -22,7 +22,7 @@ const EXCUSES = {
   JOB_SUPERVISOR_ACTOR_UNREACHABLE: ["hangThread"],
   // The job was being killed for one of those when its host died.
   JOB_INTERRUPTED: ["killSupervisor", "killThread", "hangThread"],
-  JOB_LOST: ["killLauncher"],
+  JOB_LOST: ["killLauncher", "killRunner"],
 };
 
 function isExcused(info, attempt, strikes) {
@@ -53,6 +53,8 @@ function* violationsOf(plan, info, { effects, infos, strikes, announced }) {
   }
   if (attempts.length > 1 + (info.retries ?? 0)) yield "had more attempts than its retries allow";
   if (info.status === "SUCCEEDED" && runs.at(-1)?.code !== 0) yield "is SUCCEEDED, and did not run to its end";
+  if (info.status === "SUCCEEDED" && info.module && info.result !== info.id)
+    yield "has another result than it returned";
   if (info.status === "STOPPED" && plan.stopAfterMs === undefined) yield "is STOPPED, and nobody asked";
   if (
     info.status === "FAILED" &&
@@ -63,8 +65,9 @@ function* violationsOf(plan, info, { effects, infos, strikes, announced }) {
   }
 
   for (const [index, attempt] of attempts.entries()) {
+    const ownCode = attempt.message?.includes("on purpose") ? 1 : attempt.exitCode;
     const isOwnFailure =
-      attempt.errorType === "JOB_ENTRYPOINT_COMMAND_ERROR" && runs.some(({ code }) => code === attempt.exitCode);
+      /COMMAND_ERROR|FUNCTION_ERROR/.test(attempt.errorType) && runs.some(({ code }) => code === ownCode);
     if (attempt.errorType && !isOwnFailure && !isExcused(info, attempt, strikes))
       yield `failed for no cause: ${attempt.message}`;
     if (index > 0 && attempt.admittedAt - attempts[index - 1].endedAt < info.retryDelayMs * 2 ** (index - 1))

@@ -110,7 +110,7 @@ class ChaosRun extends EventEmitter {
   #startHost() {
     if (this.#isOver) return;
     const env = { ...process.env, CHAOS_RUN: this.directory, NODE_EXTRA_CA_CERTS: undefined };
-    const options = { env, execArgv: [], serialization: "advanced" };
+    const options = { cwd: this.directory, env, execArgv: [], serialization: "advanced" };
     this.host = fork(new URL("host.js", import.meta.url), [JSON.stringify(this.options)], options);
     this.host.on("message", ([kind, ...args]) => this.#hear(kind, ...args));
     this.host.once("close", (code) => {

@@ -45,6 +45,8 @@ export function faultsFor(run, random) {
     freezeHost: { weight: 3, strike: () => run.struck("freezeHost") && pause(run.host.pid) },
     killLauncher: { weight: 4, strike: onKeeper("killLauncher", "launcher", kill) },
     freezeLauncher: { weight: 3, strike: onKeeper("freezeLauncher", "launcher", pause) },
+    killRunner: { weight: 3, strike: onKeeper("killRunner", "runner", kill) },
+    freezeRunner: { weight: 2, strike: onKeeper("freezeRunner", "runner", pause) },
     killBoth: {
       weight: 1,
       strike: onKeeper("killLauncher", "launcher", (pid) => [run.host.kill("SIGKILL"), kill(pid)]),

@@ -17,6 +17,8 @@ async function allJobs() {
   for (let page = { nextCursor: undefined }; page.nextCursor !== null; jobs.push(...page.jobs)) {
     page = await runtime.list({ limit: 5000, cursor: page.nextCursor });
   }
+  for (const info of jobs)
+    if (info.status === "SUCCEEDED") info.result = await (await runtime.getJob(info.id)).result();
   return jobs;
 }
 

@@ -4,7 +4,7 @@ const endWith = (code) => `echo "end $TROUPE_JOB_ID $TROUPE_ATTEMPT ${code}" >> 
 const STUBBORN = `trap '' TERM; setsid sh -c 'echo "child $TROUPE_JOB_ID $TROUPE_ATTEMPT $$" >> effects; exec sleep 600' & ${BEGIN}; wait`;
 
 /** By name: how common the kind is, what it submits, and whether the driver stops it. */
-const KINDS = {
+const COMMANDS = {
   succeeds: { weight: 60, job: () => ({ entrypoint: `${BEGIN}; ${endWith(0)}` }) },
   fails: { weight: 10, job: () => ({ entrypoint: `${BEGIN}; echo oops; ${endWith(3)}` }) },
   slow: {
@@ -37,6 +37,26 @@ const KINDS = {
   },
 };
 
+const call = (exportName, options) => ({
+  module: new URL("functions.js", import.meta.url).href,
+  exportName,
+  ...options,
+});
+
+const FUNCTIONS = {
+  returns: { weight: 60, job: () => call("returns") },
+  throws: { weight: 8, job: () => call("throws", { retries: 1, retryDelayMs: 10 }) },
+  waits: { weight: 10, job: (random) => call("waits", { args: [50 * random()], resources: { cpus: 0 } }) },
+  followsOn: { weight: 4, job: (_random, earlierId) => call("returns", { after: earlierId ? [earlierId] : [] }) },
+  returnsOrStops: { weight: 1, isStopped: true, job: () => call("returns") },
+  spins: { weight: 0.15, isStopped: true, job: () => call("spins", { stopGraceMs: 20 }) },
+  isolated: { weight: 0.15, job: () => call("returns", { isolation: "process" }) },
+};
+
+// Work is handed out ahead only within a run of like jobs, so there are such runs as well as mixed ones.
+const MIXES = [COMMANDS, FUNCTIONS, COMMANDS, { ...COMMANDS, ...FUNCTIONS }];
+const JOBS_PER_MIX = 125;
+
 /** Mulberry32: small, and the same for a seed everywhere. */
 export function seededRandom(seed) {
   let state = seed;
@@ -61,7 +81,7 @@ export function pickWeighted(table, random) {
 export function planJobs(count, cwd, random) {
   const ids = [];
   return Array.from({ length: count }, (_, index) => {
-    const [kind, { job, isStopped }] = pickWeighted(KINDS, random);
+    const [kind, { job, isStopped }] = pickWeighted(MIXES[Math.floor(index / JOBS_PER_MIX) % MIXES.length], random);
     const id = `${kind}-${index}`;
     const submission = { id, cwd, ...job(random, ids[index - 1 - Math.floor(20 * random())]) };
     ids.push(id);
