@@ -1,0 +1,63 @@
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { brotliDecompressSync } from "node:zlib";
+import { execa } from "execa";
+import { expect, onTestFinished, test } from "vitest";
+import { ROOT } from "./support/host.js";
+import { processesMarked } from "./support/processes.js";
+import { readmeExamples } from "./support/readme.js";
+import { tempDir } from "./support/runtime.js";
+
+test("the demo shows four different ends", async () => {
+  const { stdout } = await execa(process.execPath, [`${ROOT}examples/demo.js`]);
+  expect(stdout.match(/^\S.*/gm).map((line) => line.trim().split(/\s+/))).toEqual([
+    ["success", "SUCCEEDED"],
+    ["failure", "FAILED", "JOB_ENTRYPOINT_COMMAND_ERROR"],
+    ["stop", "STOPPED"],
+    ["supervisor", "FAILED", "JOB_SUPERVISOR_ACTOR_DIED"],
+  ]);
+});
+
+test.each(readmeExamples().map((code, index) => [index + 1, code]))(
+  "README example %i prints what it says",
+  async (_number, code) => {
+    const cwd = tempDir();
+    mkdirSync(join(cwd, "node_modules"));
+    symlinkSync(ROOT, join(cwd, "node_modules/troupe"));
+    // An example may begin with other files, each headed by a comment that names it.
+    const [main, ...files] = code.split(/^\/\/ (\w+\.js)\n/m);
+    for (let index = 0; index < files.length; index += 2) writeFileSync(join(cwd, files[index]), files[index + 1]);
+    if (main) writeFileSync(join(cwd, "main.js"), main);
+    writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
+    const promised = [...code.matchAll(/console\.log\(.*\); \/\/ (.*)/g)].map(([, output]) => output);
+    const { stdout } = await execa(process.execPath, ["main.js"], { cwd });
+    expect(stdout.split("\n").slice(-promised.length)).toEqual(promised);
+  },
+);
+
+test("the upload converter finishes a conversion although it is killed just after accepting it", async () => {
+  const cwd = tempDir();
+  onTestFinished(() => expect.poll(() => processesMarked(cwd)).toEqual([]));
+  async function startApp() {
+    const app = execa(process.execPath, [`${ROOT}examples/upload-converter/app.js`], {
+      cwd,
+      env: { PORT: "0" },
+      reject: false,
+    });
+    onTestFinished(() => app.kill("SIGKILL"));
+    const { value } = await app[Symbol.asyncIterator]().next();
+    return { url: `${/http\S+/.exec(value)[0]}/uploads`, crash: () => app.kill("SIGKILL") && app };
+  }
+  const body = Array.from({ length: 30_000 }, (_, line) => `line ${line}\n`).join("");
+  const first = await startApp();
+  const { id } = await (await fetch(first.url, { method: "POST", body })).json();
+  await first.crash();
+
+  const { url } = await startApp();
+  expect(brotliDecompressSync(await (await fetch(`${url}/${id}/result`)).arrayBuffer()).toString()).toBe(body);
+  expect(await (await fetch(`${url}/${id}`)).json()).toMatchObject({
+    status: "SUCCEEDED",
+    sizes: { inputBytes: body.length },
+  });
+  expect((await fetch(`${url}/absent`)).status).toBe(404);
+});
