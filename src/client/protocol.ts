@@ -35,11 +35,17 @@ export function queryOf(options: object): string {
   return query.size > 0 ? `?${query}` : "";
 }
 
+const DICTIONARIES = new Set(["envVars", "metadata", "labelSelector", "custom"]);
+
 /** JSON in which a value that it cannot hold is null, which the server refuses, rather than `{}` or nothing. */
 export function exactJson(value: unknown): string {
-  return JSON.stringify(value ?? null, (_key, part) =>
-    ["bigint", "function", "symbol"].includes(typeof part) || part instanceof Map || part instanceof Set ? null : part,
-  );
+  return JSON.stringify(value ?? null, (key, part) => {
+    if (typeof part !== "object") return ["bigint", "function", "symbol"].includes(typeof part) ? null : part;
+    if (part instanceof Map || part instanceof Set) return null;
+    // Elsewhere, undefined means that an option is not set.
+    if (!DICTIONARIES.has(key) || part?.constructor !== Object) return part;
+    return Object.fromEntries(Object.entries(part).map(([name, entry]) => [name, entry ?? null]));
+  });
 }
 
 /** The name under which our client uploads a zip. The server checks the bytes against it. */

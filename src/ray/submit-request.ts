@@ -72,7 +72,9 @@ export function inRayTerms(error: unknown): unknown {
     return new TroupeError(code, path + problem.replace(/\b[a-z]+(?:[A-Z][a-z]+)+\b/g, toSnakeCase));
   }
   const [ours, theirs] = RAY_NAMES.find(([name]) => field.startsWith(name) && message.startsWith(name)) ?? [];
-  return ours ? new TroupeError(code, theirs + message.slice(ours.length)) : error;
+  return ours
+    ? new TroupeError(code, theirs + message.slice(ours.length).replace(/use ([cg]pus)/, "use entrypoint_num_$1"))
+    : error;
 }
 
 function withoutNulls(input: unknown): Record<string, unknown> {

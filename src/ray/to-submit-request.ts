@@ -12,7 +12,7 @@ export async function toSubmitRequest(submission: Submission, http: Http): Promi
   if (submission?.module !== undefined) throw notInRay("module");
   const parsed = parseInput(commandSchema, submission, "The job");
   const { id, entrypoint, metadata, runtimeEnv = {}, resources = {}, labelSelector, ...rest } = parsed;
-  const { stopSignal, stopGraceMs, ...others } = rest;
+  const { stopSignal, stopGraceMs, defaultCwd = ".", ...others } = rest;
   const unsupported = {
     ...others,
     "resources.diskBytes": resources.diskBytes,
@@ -26,7 +26,7 @@ export async function toSubmitRequest(submission: Submission, http: Http): Promi
     entrypoint: shellLineOf(entrypoint),
     submission_id: id,
     metadata,
-    runtime_env: toRayRuntimeEnv({ ...(await uploadRuntimeEnv(http, runtimeEnv, process.cwd())), envVars }),
+    runtime_env: toRayRuntimeEnv({ ...(await uploadRuntimeEnv(http, runtimeEnv, defaultCwd)), envVars }),
     entrypoint_num_cpus: resources.cpus,
     entrypoint_num_gpus: resources.gpus,
     entrypoint_memory: resources.memoryBytes,

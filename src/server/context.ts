@@ -9,6 +9,11 @@ import { Packages } from "./packages.js";
 
 export type JobRequest = FastifyRequest<{ Params: { id: string }; Querystring: { submittedAt?: string } }>;
 
+export interface FoundJob {
+  job: Job;
+  record: JobRecord;
+}
+
 /** What the routes share. */
 export class ServerContext {
   readonly runtime: Runtime;
@@ -27,7 +32,7 @@ export class ServerContext {
   }
 
   /** With `?submittedAt=`, a later job that has the same id does not count. */
-  async find({ params: { id }, query: { submittedAt } }: JobRequest): Promise<{ job: Job; record: JobRecord }> {
+  async find({ params: { id }, query: { submittedAt } }: JobRequest): Promise<FoundJob> {
     const record = this.backstage.store.table.withId(id);
     const job = await this.runtime.getJob(id);
     if (!job || !record || (submittedAt && Number(submittedAt) !== record.submittedAt)) throw jobNotFound(id);

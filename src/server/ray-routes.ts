@@ -5,14 +5,13 @@ import { serialize as serializeCookie } from "cookie";
 import type { FastifyInstance, FastifyRequest } from "fastify";
 import { TroupeError } from "../../actors/errors.js";
 import { API_VERSION } from "../client/protocol.js";
-import type { Job } from "../jobs/job.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { invalidInput } from "../jobs/validation.js";
-import { decodeText } from "../logs/read-log.js";
 import { toRayRecord } from "../ray/job-record.js";
+import { rayLogText } from "../ray/log-text.js";
 import { fromSubmitRequest, inRayTerms, submitRequestSchema } from "../ray/submit-request.js";
 import { RAY_API_VERSION, RAY_VERSION } from "../ray/wire.js";
-import { type JobRequest, type ServerContext, sendStream } from "./context.js";
+import { type FoundJob, type JobRequest, type ServerContext, sendStream } from "./context.js";
 import { TOKEN_COOKIE } from "./guard.js";
 import { MAX_PACKAGE_BYTES, packageTooBig } from "./packages.js";
 import { described } from "./route-docs.js";
@@ -86,19 +85,19 @@ export function addRayRoutes(app: FastifyInstance, context: ServerContext): void
   });
 
   app.get("/api/jobs/:id/logs", described("Get a job's whole log"), async (request: JobRequest, reply) => {
-    const { job } = await context.find(request);
-    await sendStream(reply, JSON_TYPE, asLogsReply(job.streamLogs({ signal: context.signalFor(reply) })));
+    const { job, record } = await context.find(request);
+    await sendStream(reply, JSON_TYPE, asLogsReply(rayLogText(job, record, false, context.signalFor(reply))));
   });
 
-  const followed = new WeakMap<FastifyRequest, Job>();
+  const followed = new WeakMap<FastifyRequest, FoundJob>();
   app.route({
     method: "GET",
     url: "/api/jobs/:id/logs/tail",
     ...described("Follow a job's log over a websocket"),
     // Before the handshake, so that an unknown id is a 404.
-    preHandler: async (request) => void followed.set(request, (await context.find(request as JobRequest)).job),
+    preHandler: async (request) => void followed.set(request, await context.find(request as JobRequest)),
     handler: () => Promise.reject(invalidInput("This route", "is a websocket. Over plain HTTP, drop /tail")),
-    wsHandler: (socket, request) => tail(followed.get(request) as Job, socket),
+    wsHandler: (socket, request) => tail(followed.get(request) as FoundJob, socket),
   });
 
   const packageUrl = "/api/packages/gcs/:name";
@@ -120,18 +119,18 @@ export function addRayRoutes(app: FastifyInstance, context: ServerContext): void
 }
 
 /** `{ "logs": "..." }`, without ever holding the log whole. */
-async function* asLogsReply(bytes: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
+async function* asLogsReply(log: AsyncIterable<string>): AsyncGenerator<string> {
   yield '{"logs":"';
-  for await (const text of decodeText(bytes)) yield JSON.stringify(text).slice(1, -1);
+  for await (const text of log) yield JSON.stringify(text).slice(1, -1);
   yield '"}';
 }
 
 /** Closes only once the final status is stored, which is when `ray job submit` reads it. */
-async function tail(job: Job, socket: WebSocket): Promise<void> {
+async function tail({ job, record }: FoundJob, socket: WebSocket): Promise<void> {
   const left = new AbortController();
   socket.once("close", () => left.abort());
   try {
-    for await (const text of job.tailLogs({ signal: left.signal })) {
+    for await (const text of rayLogText(job, record, true, left.signal)) {
       await new Promise<void>((resolve, reject) => socket.send(text, (error) => (error ? reject(error) : resolve())));
     }
     socket.close(1000);
