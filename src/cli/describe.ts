@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import { describeWork } from "../../machines/job-spec.js";
 import type { JobStatus } from "../../machines/statuses.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import { formatDuration } from "./quantities.js";
+import { formatDuration, formatSize } from "./quantities.js";
 import { printable, quoted, type Style } from "./terminal.js";
 
 /** With no server running, a job that was started and that nobody can vouch for is UNKNOWN. */
@@ -49,11 +49,24 @@ export function runTimeOf({ status, startedAt, endedAt }: SeenInfo): string {
   return startedAt === null || status === "UNKNOWN" ? "" : formatDuration((endedAt ?? Date.now()) - startedAt);
 }
 
+/** The API's messages name its fields, as in `timeoutMs of 90000`. Here the same limit was typed as `90s`. */
+function withUnits(message: string): string {
+  return message
+    .replace(
+      /its (queueT|t)imeoutMs of (\d+)/,
+      (_, kind, ms) => `its ${kind === "t" ? "" : "queue "}timeout of ${formatDuration(Number(ms))}`,
+    )
+    .replace(
+      /(\d+) bytes of memory, over its memoryLimitBytes of (\d+)/,
+      (_, used, limit) => `${formatSize(Number(used))} of memory, over its limit of ${formatSize(Number(limit))}`,
+    );
+}
+
 /** A message's own sentence, and the lines of the log that follow it, less their colours. Both are printable. */
 export function partsOf(message: string): { summary: string; lastLines: string[] } {
   const [, summary = message, log] = /^(.*?) Last lines of its log:\n(.*)$/s.exec(message) ?? [];
   // What a carriage return wrote over was never meant to stay.
   const asShown = (line: string): string => (line.trimEnd().split("\r").at(-1) as string).replaceAll("\t", "    ");
   const lastLines = log === undefined ? [] : stripVTControlCharacters(log).split("\n").map(asShown);
-  return { summary: printable(summary), lastLines: lastLines.map(printable) };
+  return { summary: printable(withUnits(summary)), lastLines: lastLines.map(printable) };
 }

@@ -25,6 +25,9 @@ export function formatOf(path: string): Format {
 
 /** Throws every mistake of syntax, with its place. */
 export async function parseDocument(source: Source, format: Format): Promise<Document> {
+  if (/^\s*```/.test(source.text))
+    source.note(source.text.indexOf("`"), "This is a Markdown fence. Remove both fences.");
+  source.throwMistakes();
   if (format === "yaml") return (await import("./yaml-document.js")).parseYaml(source);
   return format === "json" ? (await import("./json-document.js")).parseJson(source) : parseLines(source);
 }
@@ -36,6 +39,7 @@ function parseLines(source: Source): Document {
   if (first && OPENS_A_JOB_FILE.test(first[0])) {
     source.note(first.index, "This looks like a job file, not a command. Add --format yaml or --format json.");
   }
+  for (const { 0: line, index } of lines) source.noteNoBreakSpace(index, line.trimEnd().length);
   source.throwMistakes();
   const value = lines.map(([line]) => line.replace(/(?<!\s|\\)\s+$/, ""));
   return { value, asText: value, offsetOf: ([index]) => lines[Number(index)]?.index ?? 0 };

@@ -1,3 +1,4 @@
+import { fstatSync } from "node:fs";
 import { deferred } from "../runtime/deferred.js";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
@@ -17,8 +18,12 @@ export class Interrupts {
     const second = deferred<void>();
     this.first = first.promise;
     this.second = second.promise;
+    // Node.js undoes what `nohup` does to the signal, so its other effect has to tell: output that nobody is reading.
+    const output = fstatSync(1);
+    const isUnattended = !process.stdout.isTTY && !process.stderr.isTTY && !output.isFIFO() && !output.isSocket();
     let firstAt: number | undefined;
     const receive = (signal: string): void => {
+      if (signal === "SIGHUP" && isUnattended) return;
       this.signal ??= signal;
       firstAt ??= performance.now();
       (performance.now() - firstAt < ECHO_MS ? first : second).resolve();

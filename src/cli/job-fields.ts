@@ -20,6 +20,8 @@ const QUANTITIES: Quantities = {
   retryDelay: "Ms",
   stopGrace: "Ms",
   memoryLimit: "Bytes",
+  retries: "number",
+  priority: "number",
   resources: RESOURCE_QUANTITIES,
 };
 

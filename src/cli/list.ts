@@ -20,7 +20,8 @@ function noteOn(info: SeenInfo): string {
   if (info.stopRequestedAt !== null) return "stopping";
   if (info.attempts.some(({ endedAt }) => endedAt !== null))
     return `retry ${info.attempts.filter(({ endedAt }) => endedAt !== null).length}/${info.retries}`;
-  return info.status === "PENDING" && info.after?.length ? `after ${info.after.join(", ")}` : "";
+  const dependency = /waiting for its dependency "(.*)"/.exec(info.message)?.[1];
+  return dependency === undefined ? "" : `after ${dependency}`;
 }
 
 const ageOf = ({ submittedAt }: SeenInfo): string =>

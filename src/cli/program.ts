@@ -27,7 +27,7 @@ function examples(...lines: string[]): string {
 /** `finish` is given the exit code of the command that ran. */
 export function createProgram(finish: (exitCode: number | undefined) => void): Command {
   const program = new Command("troupe")
-    .description("Run commands as supervised jobs: here and now, or in a queue that outlives your terminal.")
+    .description("Run commands as supervised jobs: here and now, or in a queue.")
     .option("-V, --version", "print the version")
     .on("option:version", () => {
       console.log(createRequire(import.meta.url)("troupe/package.json").version);
@@ -88,7 +88,7 @@ function addRunCommands(program: Command, define: Define): void {
     "troupe run -- python train.py --epochs 3",
     "troupe run --timeout 90s --retries 2 -- 'curl -f $URL | gunzip > data'",
     "troupe run -f jobs.yaml --state-dir .troupe  # keep the logs",
-    "ls *.wav | sed 's/^/flac /' | troupe run -j 4",
+    "troupe run -j 4 < commands.txt               # one command a line",
   )
     .usage("[options] [-- command...]")
     .argument("[command...]", COMMAND_RULE)

@@ -117,7 +117,7 @@ async function banner(server: Server, runtime: Runtime, stateDir: string, { insp
     ["Web page", shown(server.signInUrl)],
     ["Inspector", inspect && shown(inspectorLinkOf(server))],
     ["Submit", `troupe submit${folderFlag} -- echo hello`],
-    ["From Ray", `export RAY_API_SERVER_ADDRESS=${url} RAY_AUTH_MODE=token`],
+    ["From Ray", `export RAY_ADDRESS=${url} RAY_AUTH_MODE=token`],
     ["", `export RAY_AUTH_TOKEN="${token}"`],
     ["", "ray job submit -- echo hello"],
   ];

@@ -20,7 +20,9 @@ import {
 
 const QUANTITIES: Quantities = {
   resources: RESOURCE_QUANTITIES,
-  retention: { maxAge: "Ms" },
+  port: "number",
+  maxRunningJobs: "number",
+  retention: { maxAge: "Ms", maxCount: "number" },
   maxLog: "Bytes",
   eventLog: { max: "Bytes" },
   startTimeout: "Ms",

@@ -48,6 +48,15 @@ export class Source {
     this.#mistakes.push({ offset, problem });
   }
 
+  /** Text copied from a web page has them, and neither YAML nor a shell takes one for a space. */
+  noteNoBreakSpace(offset: number, length: number): void {
+    const part = this.text.slice(offset, offset + length);
+    const found =
+      part.includes("\u00a0") && [...part.matchAll(/'[^']*'|"[^"]*"|\u00a0/g)].find(([text]) => text.length === 1);
+    if (found)
+      this.note(offset + found.index, "This is a no-break space. Type a plain one, or put the text in quotes.");
+  }
+
   /** Throws the mistakes noted so far, if any, each as `file:line:column: problem`. */
   throwMistakes(): void {
     if (this.#mistakes.length === 0) return;

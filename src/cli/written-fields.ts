@@ -12,12 +12,12 @@ const UNITS = {
   Bytes: { parse: parseSize, rule: SIZE_RULE },
 };
 
-/** The fields that take a unit, each with the ending of its name in the API. */
+/** The fields that take a unit, each with the ending of its name in the API, and those that are plain numbers. */
 export interface Quantities {
-  [name: string]: keyof typeof UNITS | Quantities;
+  [name: string]: keyof typeof UNITS | "number" | Quantities;
 }
 
-export const RESOURCE_QUANTITIES: Quantities = { memory: "Bytes", disk: "Bytes" };
+export const RESOURCE_QUANTITIES: Quantities = { cpus: "number", gpus: "number", memory: "Bytes", disk: "Bytes" };
 
 /** A copy with its quantities as the API takes them, and without the fields that were left empty. */
 export function withApiUnits(written: Fields, quantities: Quantities, note: Note, at: Path = []): Fields {
@@ -25,6 +25,8 @@ export function withApiUnits(written: Fields, quantities: Quantities, note: Note
     const unit = Object.hasOwn(quantities, name) ? quantities[name] : undefined;
     const path = [...at, name];
     if (value === null) return [];
+    if (unit === "number")
+      return [[name, typeof value === "string" && /^-?\d*\.?\d+$/.test(value) ? Number(value) : value]];
     if (typeof unit !== "string")
       return [[name, unit && isMapping(value) ? withApiUnits(value, unit, note, path) : value]];
     const amount = UNITS[unit].parse(String(value));

@@ -14,6 +14,14 @@ const startOf = (node: unknown): number | undefined => (isNode(node) ? node.rang
 export function parseYaml(source: Source): Document {
   // The library's own check of keys takes quadratic time, and a batch may have 100,000.
   const document = parseDocument(source.text, { merge: true, uniqueKeys: false, prettyErrors: false });
+  if (source.text.includes("\u00a0")) {
+    visit(document, {
+      Scalar(_key, { type, range }) {
+        if (range && !type?.startsWith("QUOTE")) source.noteNoBreakSpace(range[0], range[1] - range[0]);
+      },
+    });
+    source.throwMistakes();
+  }
   // Later errors mostly follow from the first.
   const [error] = [...document.errors, ...document.warnings];
   if (error) {

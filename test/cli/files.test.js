@@ -52,7 +52,7 @@ describe("job files", () => {
       "ci/jobs.yaml",
       `
       x-big: &big { resources: { cpus: 2, memory: 1.5GB } }
-      defaults: { envFile: .env, timeout: 1h30m, retries: 1, resources: { disk: 1KB } }
+      defaults: { envFile: .env, timeout: 1h30m, priority: "-1", retries: 1, resources: { disk: 1KB } }
       jobs:
         fetch: ./fetch
         build:
@@ -87,6 +87,7 @@ describe("job files", () => {
       runtimeEnv: { envVars: { A: "file", B: "1.10", C: "flag" } },
       resources: { cpus: 2, memoryBytes: 1.5 * 2 ** 30, diskBytes: 1024 },
       timeoutMs: 5,
+      priority: -1,
       retries: 3,
     });
     expect(resize).toMatchObject({ module: "./images.js", exportName: "resize", args: [640, true] });
@@ -148,8 +149,11 @@ describe("job files", () => {
     ["a.yaml", "", /^a.yaml:1:1: A job file is a list of jobs/],
     ["a.yaml", "- x\n-\n", /^a.yaml:2:\d: entrypoint is required/],
     ["a.json", '[\n  {"entrypoint": "x"}\n  {"entrypoint": "y"}]', /^a.json:3:3: Comma expected/],
-    ["a.json", '[{"entrypoint": "x",\n  "retries": "2"}]', /^a.json:2:3: retries must be/],
+    ["a.json", '[{"entrypoint": "x",\n  "retries": "two"}]', /^a.json:2:3: retries must be/],
     ["a.json", '[{"entrypoint": "x", "entrypoint": "y"}]', /^a.json:1:22: "entrypoint" is given twice/],
+    ["a.yaml", "jobs:\n  a: echo '\u00a0'\u00a0x", /^a.yaml:2:14: This is a no-break space/],
+    ["a.txt", "rm\u00a0x", /^a.txt:1:3: This is a no-break space/],
+    ["a.txt", "```sh\nmake\n```", /^a.txt:1:1: This is a Markdown fence/],
     ["a.txt", "# Jobs\njobs:\n  a: x", /^a.txt:2:1: This looks like a job file/],
     ["a.txt", '[{"entrypoint": "x"}]', /^a.txt:1:1: This looks like a job file/],
   ])("%s holding %j is refused", async (name, text, problem) => {

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
-import { ROOT } from "../support/host.js";
+import { CLI, ROOT } from "../support/host.js";
 import { processesMarked } from "../support/processes.js";
 import { tempDir, untilFile } from "../support/runtime.js";
 import { newUser, SAVED_AS, untilPrinted } from "./support.js";
@@ -28,7 +28,7 @@ describe("troupe run -- COMMAND", () => {
   test.each([
     [["--", "no-such-program", "x"], 127, /"no-such-program".*not found/],
     [["--", "kill -KILL $$"], 137, /killed by SIGKILL/],
-    [["--timeout", "50ms", "--", "sleep 60"], 124, /ran past/],
+    [["--timeout", "50ms", "--", "sleep 60"], 124, /ran past its timeout of 50ms/],
     [["--timeout", "90", "--", "true"], 125, /--timeout.*with a unit/],
     [["--env", "UNSET_VARIABLE", "--", "true"], 125, /not set here/],
     [["-f", "jobs.yaml", "--", "true"], 125, /not both/],
@@ -67,6 +67,13 @@ describe("troupe run -- COMMAND", () => {
     running.kill("SIGINT");
     expect(await running).toMatchObject({ exitCode: 130, stdout: "ready\nbye\n" });
     expect(processesMarked(marker)).toEqual([]);
+  });
+
+  test("outlives a hang-up when its output goes to a file, as under nohup", async () => {
+    const { shell } = newUser();
+    const job = `touch ready; ${untilFile("go")}; echo done`;
+    const line = `'${process.execPath}' '${CLI}' run -- "${job}" > out 2>&1 & ${untilFile("ready")}; kill -HUP $!; touch go; wait $! && cat out`;
+    expect(await shell(line)).toMatchObject({ exitCode: 0, stdout: "done\n" });
   });
 
   test("cuts the grace period short on a second Ctrl-C", async () => {
@@ -124,7 +131,7 @@ describe("troupe run with a batch", () => {
       "ci/jobs.yaml",
       `jobs:
       deploy: { entrypoint: echo deployed, after: test }
-      test: { entrypoint: "printf '\\\\033[31mwrong\\\\033[0m\\\\a\\\\n'; exit 3", after: sum }
+      test: { entrypoint: "printf '\\\\033[31mwrong\\\\033[0m\\\\b\\\\n'; exit 3", after: sum }
       sum: { module: ./add.mjs, exportName: add, args: [1, 2] }`,
     );
     const { stdout, stderr, exitCode } = await troupe("run -f ci/jobs.yaml");
