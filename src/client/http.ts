@@ -208,6 +208,8 @@ export async function refusalIn(response: IncomingMessage): Promise<HttpError> {
     return new HttpError(status, code, message, field);
   }
   const isPage = text === "" || text.startsWith("<");
-  const message = isPage ? `The server answered ${status} ${response.statusMessage}.` : text.split("\n").at(-1);
+  const message = isPage
+    ? `The server answered ${status} ${response.statusMessage}.`
+    : (text.split("\n").findLast((line) => /\w/.test(line)) ?? text);
   return new HttpError(status, CODE_OF_STATUS[status] ?? "SERVER_ERROR", String(message).slice(0, 2000));
 }

@@ -65,8 +65,8 @@ export interface ClusterAdapter {
   readLog?(task: Task, request: LogRequest): AsyncIterable<Uint8Array>;
   /** What can be learnt elsewhere about a job that the engine no longer knows. */
   lastWord?(task: Task): Promise<Ended | undefined>;
-  /** Removes what is left of a job whose result is stored, if anything. It is repeated until it succeeds. */
-  cleanUp?(key: string, signal: AbortSignal): Promise<void>;
+  /** Removes what is left of a job whose result is stored, if anything. It is repeated later if it throws or gives false. */
+  cleanUp?(key: string, signal: AbortSignal): Promise<unknown>;
   /** Lets go of connections. Every signal has been aborted by then. Another runtime may use the adapter afterwards. */
   close?(): void;
 }

@@ -3,6 +3,7 @@ import { codeOf, messageOf } from "../../actors/errors.js";
 import type { Executor } from "../../actors/executor.js";
 import { type Failure, failures } from "../../machines/failures.js";
 import { type CommandSpec, DEFAULT_CPUS } from "../../machines/job-spec.js";
+import { isFinal } from "../../machines/statuses.js";
 import { Http, HttpError, parseAddress } from "../client/http.js";
 import { checkToken } from "../client/token.js";
 import { fields, parseInput } from "../jobs/validation.js";
@@ -71,10 +72,7 @@ function rayAdapter(connect: () => RayApi, nodeSelector: Record<string, string> 
   let api = connect();
   /** The keys of jobs that Ray has agreed to stop. */
   const stopping = new Set<string>();
-
-  async function stop(key: string, signal: AbortSignal): Promise<boolean> {
-    return api.stop(key, signal).catch((error) => (codeOf(error) === "JOB_NOT_FOUND" ? false : Promise.reject(error)));
-  }
+  const seenOver = new Set<string>();
 
   return {
     name: NAME,
@@ -114,7 +112,7 @@ function rayAdapter(connect: () => RayApi, nodeSelector: Record<string, string> 
 
     // Ray follows its stop signal with SIGKILL by itself, and has nothing more forceful.
     async cancel(tasks, { signal }) {
-      for (const { key } of tasks) if (await stop(key, signal)) stopping.add(key);
+      for (const { key } of tasks) if (await api.stop(key, signal).catch(unlessGone)) stopping.add(key);
     },
 
     async *readLog({ key }, { offset, follow, signal }) {
@@ -124,16 +122,22 @@ function rayAdapter(connect: () => RayApi, nodeSelector: Record<string, string> 
       } catch (error) {
         if (messageOf(error).includes("UnicodeDecodeError"))
           yield Buffer.from("\n[troupe] Ray cannot serve the rest of this log, which is not UTF-8.\n");
-        else if (codeOf(error) !== "JOB_NOT_FOUND") throw error;
+        else unlessGone(error);
       }
     },
 
     async cleanUp(key, signal) {
       stopping.delete(key);
-      await api.delete(key, signal).catch(async (error) => {
-        if (codeOf(error) === "JOB_NOT_FINISHED") await stop(key, signal);
-        if (codeOf(error) !== "JOB_NOT_FOUND") throw error;
-      });
+      // Until Ray's monitor has seen the end, it would put a deleted job back as a failed one. So deleting takes two calls.
+      if (seenOver.delete(key)) {
+        await api.delete(key, signal).catch(unlessGone);
+        return true;
+      }
+      const record = await api.get(key, signal).catch(unlessGone);
+      if (!record) return true;
+      if (isFinal(record.status)) seenOver.add(key);
+      else await api.stop(key, signal);
+      return false;
     },
 
     close() {
@@ -141,6 +145,10 @@ function rayAdapter(connect: () => RayApi, nodeSelector: Record<string, string> 
       api = connect();
     },
   };
+}
+
+function unlessGone(error: unknown): undefined {
+  if (codeOf(error) !== "JOB_NOT_FOUND") throw error;
 }
 
 function requestFor({ attempt }: Task, runtimeEnv: NonNullable<CommandSpec["runtimeEnv"]>): RaySubmitRequest {

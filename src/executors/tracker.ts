@@ -13,7 +13,7 @@ import { WorkQueue } from "./work-queue.js";
 
 const SUBMITS_AT_ONCE = 4;
 const ENDINGS_AT_ONCE = 16;
-const CLEAN_UP_AGAIN_POLLS = 30;
+const CLEAN_UP_AGAIN_POLLS = 10;
 const MOST_LOST_SUBMITS = 5;
 /** The longest that opening or closing a runtime waits for the engine. */
 const PATIENCE_MS = 5000;
@@ -207,7 +207,7 @@ export class Tracker {
       const periodMs = backoffMs(this.#timing.pollIntervalMs, failuresInARow);
       // Polls begin a period apart, but a slow one earns the engine a rest.
       const restMs = Math.max(periodMs - tookMs, periodMs / 2);
-      await delay(restMs, undefined, { signal: this.#signal, ref: false }).catch(() => {});
+      await this.#rest(restMs);
       const began = performance.now();
       failuresInARow = (await this.#poll()) ? 0 : failuresInARow + 1;
       tookMs = performance.now() - began;
@@ -291,18 +291,15 @@ export class Tracker {
 
   async #cleanUp(key: string): Promise<void> {
     try {
-      await this.#adapter.cleanUp?.(key, this.#signal);
-      await this.#receipts.remove(key);
+      if ((await this.#adapter.cleanUp?.(key, this.#signal)) !== false) return await this.#receipts.remove(key);
     } catch {
       // It waits by itself, since one job that the engine will not let go of says nothing about the others.
-      const again = delay(CLEAN_UP_AGAIN_POLLS * this.#timing.pollIntervalMs, key, {
-        signal: this.#signal,
-        ref: false,
-      });
-      again.then(
-        () => this.#cleanUps.add(key),
-        () => {},
-      );
     }
+    void this.#rest(CLEAN_UP_AGAIN_POLLS * this.#timing.pollIntervalMs).then(() => this.#cleanUps.add(key));
+  }
+
+  /** Closing cuts it short. */
+  #rest(ms: number): Promise<void> {
+    return delay(ms, undefined, { signal: this.#signal, ref: false }).catch(() => {});
   }
 }

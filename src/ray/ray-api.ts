@@ -89,7 +89,9 @@ export class RayApi {
   async #open(url: string, signal: AbortSignal | undefined) {
     const { WebSocket } = await import("ws");
     const { headers, ca } = this.http;
-    const socket: WebSocket = new WebSocket(url, { headers, ca, handshakeTimeout: 60_000 }).on("error", () => {});
+    // Offered compression, Ray's dashboard closes the socket at the first frame, as if the log had ended.
+    const options = { headers, ca, handshakeTimeout: 60_000, perMessageDeflate: false };
+    const socket: WebSocket = new WebSocket(url, options).on("error", () => {});
     const release = this.http.track({ destroy: () => socket.terminate() });
     // Listening begins now, since the first frames can come with the handshake.
     const frames = on(socket, "message", { signal, close: ["close"], highWaterMark: FRAMES_AHEAD });

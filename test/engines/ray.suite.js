@@ -9,7 +9,7 @@ const address = process.env.RAY_ADDRESS;
 
 async function recordsOf(id) {
   const records = await (await fetch(`${address}/api/jobs/`)).json();
-  return records.filter(({ metadata }) => metadata.troupe_job_id === id);
+  return records.filter(({ metadata }) => metadata?.troupe_job_id === id);
 }
 
 const ray = {
@@ -48,7 +48,7 @@ describe.concurrent(ray.name, () => {
     const runtimeEnv = { workingDir: stage.path("project"), excludes: ["skipped"] };
     const job = await (await stage.open()).submit(stage.job("cat *; pwd", { runtimeEnv }));
     await job.result();
-    expect(await job.logs()).toMatch(/^kept file\n.*_ray_pkg_/m);
+    expect(await job.logs()).toMatch(/^kept file\n.*working_dir_files/m);
   });
 
   test("a job that is stopped in Ray's queue does not run when its turn comes", async ({ stage, expect }) => {
