@@ -1,6 +1,8 @@
 import { SharedValue } from "./shared-value.js";
 
 const READ_TIMEOUT_MS = 8000;
+// The Date header has whole seconds, and takes a while to arrive.
+const CLOCK_TOLERANCE_MS = 3000;
 
 export type Connection = "connecting" | "live" | "lost" | "signedOut";
 
@@ -16,6 +18,11 @@ const CONNECTION_AFTER: Record<number, Connection> = {
 export const connection = new SharedValue<Connection>("connecting");
 /** Counts the changes that this page has made, so that views need not wait for their next poll. */
 export const changesMade = new SharedValue(0);
+
+let clockLeadMs = 0;
+
+/** The time by the server's clock, which is the one that jobs are timed with. */
+export const serverNow = (): number => Date.now() + clockLeadMs;
 
 export class ApiError extends Error {
   /** 0 if no answer came. */
@@ -54,6 +61,8 @@ async function request(path: string, init: RequestInit): Promise<Answer | undefi
   }
   const { status, headers } = response;
   connection.set(CONNECTION_AFTER[status] ?? "live");
+  const leadMs = Date.parse(headers.get("date") ?? "") - Date.now();
+  clockLeadMs = Math.abs(leadMs) > CLOCK_TOLERANCE_MS ? leadMs : 0;
   if (status === 304) return undefined;
   if (response.ok) return { text, etag: headers.get("etag") };
   const isJson = headers.get("content-type")?.startsWith("application/json");

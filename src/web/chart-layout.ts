@@ -36,8 +36,9 @@ export interface Chart {
 // Chart text is set in a fixed-width font, so it can be measured without a browser.
 const STATE_CHARACTER_WIDTH = 8.7;
 const LABEL_CHARACTER_WIDTH = 7.2;
-// A label may reach into the room that is left for its arrow to turn.
-const LABEL_OVERHANG = 16;
+// To fit a screen, a large chart's labels reach into the room that is left for their arrows to turn.
+const LABEL_MARGINS = { smallChart: 48, largeChart: -16 };
+const LARGE_CHART_STATES = 7;
 export const LABEL_LINE_HEIGHT = 13;
 
 const SPACING = {
@@ -73,11 +74,12 @@ export async function layOut({ root }: AnyStateMachine, elk: ELK): Promise<Chart
   const nodes = isRootDrawn ? [root, ...descendantsOf(root)] : descendantsOf(root);
   const links = nodes.flatMap(linksFrom).filter(({ to }) => isRootDrawn || to !== root);
   const returns = returnsAmong(links, entryOf(root));
+  const margin = nodes.length < LARGE_CHART_STATES ? LABEL_MARGINS.smallChart : LABEL_MARGINS.largeChart;
   const graph = await elk.layout<ElkNode>({
     id: "chart",
     layoutOptions: WHOLE_CHART,
     children: (isRootDrawn ? [root] : childrenOf(root)).map(toElkNode),
-    edges: links.map((link, index) => toElkEdge(link, index, returns.has(link))),
+    edges: links.map((link, index) => toElkEdge(link, index, returns.has(link), margin)),
   });
   const boxes = new Map(placed(graph).map((box) => [box.id, box]));
   return {
@@ -149,7 +151,7 @@ function returnsAmong(links: Link[], initial: AnyStateNode): Set<Link> {
 
 function eventName({ eventType }: AnyTransitionDefinition): string {
   const [, kind, detail] = /^xstate\.(after|done|error)\.([^.]*)/.exec(eventType) ?? [];
-  return kind === "after" ? `after ${detail}` : (kind ?? (eventType || "always"));
+  return kind === "after" ? `after(${detail})` : (kind ?? (eventType || "always"));
 }
 
 const eventsOf = ({ transitions }: Link): string[] => [...new Set(transitions.map(eventName))];
@@ -168,9 +170,9 @@ function toElkNode(state: AnyStateNode): ElkNode {
   return { id, children, layoutOptions: { ...SPACING, "elk.padding": "[top=38,left=20,bottom=12,right=8]" } };
 }
 
-function toElkEdge(link: Link, index: number, isReturn: boolean): ElkExtendedEdge {
+function toElkEdge(link: Link, index: number, isReturn: boolean, margin: number): ElkExtendedEdge {
   const lines = eventsOf(link);
-  const width = Math.max(...lines.map(({ length }) => length)) * LABEL_CHARACTER_WIDTH - LABEL_OVERHANG;
+  const width = Math.max(...lines.map(({ length }) => length)) * LABEL_CHARACTER_WIDTH + margin;
   const label = { text: lines.join(), width, height: lines.length * LABEL_LINE_HEIGHT };
   const [source, target] = isReturn ? [link.to, link.from] : [link.from, link.to];
   return {

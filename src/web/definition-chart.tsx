@@ -1,7 +1,9 @@
 import ElkApi, { type ELK } from "elkjs/lib/elk-api.js";
 import { useEffect, useState } from "preact/hooks";
-import { createMachine, type StateValue } from "xstate";
+import { type AnyStateNode, createMachine, type StateValue } from "xstate";
+import { jobMachine } from "../../machines/job.js";
 import { type Chart, layOut } from "./chart-layout.js";
+import { jobChart } from "./job-chart.js";
 import { Empty, Problem } from "./parts.js";
 import { Statechart } from "./statechart.js";
 
@@ -15,9 +17,13 @@ function startWorker(): Worker {
   return new Worker(policy?.createScriptURL(address) ?? address);
 }
 
+const stateIdsIn = ({ id, states }: AnyStateNode): string => [id, ...Object.values(states).map(stateIdsIn)].join();
+
 async function chartOf(definition: string): Promise<Chart> {
+  const machine = createMachine(JSON.parse(definition));
+  if (stateIdsIn(machine.root) === stateIdsIn(jobMachine.root)) return jobChart;
   elk ??= new ElkApi({ workerFactory: startWorker });
-  return layOut(createMachine(JSON.parse(definition)), elk);
+  return layOut(machine, elk);
 }
 
 /** Draws any machine from its definition. The layout is done in a worker, once for each definition. */

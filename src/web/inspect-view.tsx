@@ -45,6 +45,9 @@ export function InspectView() {
   const matching = machines.filter(({ name }) => name.includes(search));
   // One that has ended stays on show after it has left the list.
   const shown = machines.find(({ sessionId }) => sessionId === picked?.sessionId) ?? picked ?? machines[0];
+  useEffect(() => {
+    if (shown && !shown.isSystem) setPicked((earlier) => earlier ?? shown);
+  }, [shown]);
 
   return (
     <>

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import type { JobInfo } from "../jobs/job-info.js";
+import { jobPath } from "./api.js";
 import { clip, formatBytes, formatDate, formatDuration, formatResource } from "./format.js";
 import { Card } from "./parts.js";
 import { jobLink } from "./route.js";
@@ -17,6 +18,7 @@ function factsOf(job: JobInfo): Fact[] {
   const facts: Fact[] = [
     ["Submitted", formatDate(job.submittedAt)],
     ["Progress", when(job.progress, JSON.stringify)],
+    ["Result", job.module !== undefined && job.status === "SUCCEEDED" ? <ResultLink id={job.id} /> : undefined],
     ["Exit code", job.exitCode],
     ["Signal", job.signal],
     ["Attempts", when(retries, (count) => `${job.attempts.length} of ${count + 1}`)],
@@ -33,6 +35,14 @@ function factsOf(job: JobInfo): Fact[] {
     ["After", job.after?.length ? <JobLinks ids={job.after} /> : undefined],
   ];
   return facts.filter(([, value]) => (value ?? "") !== "");
+}
+
+function ResultLink({ id }: { id: string }) {
+  return (
+    <a href={`${jobPath(id)}/result`} target="_blank" rel="noreferrer">
+      Open as JSON
+    </a>
+  );
 }
 
 function JobLinks({ ids }: { ids: string[] }) {

@@ -2,7 +2,7 @@ import { useMemo, useState } from "preact/hooks";
 import { describeWork } from "../../machines/job-spec.js";
 import { isFinal } from "../../machines/statuses.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import { change, jobPath } from "./api.js";
+import { change, jobPath, withQuery } from "./api.js";
 import { FailureNote } from "./failure-note.js";
 import { jobChart } from "./job-chart.js";
 import { JobFacts } from "./job-facts.js";
@@ -60,14 +60,15 @@ function Job({ job }: { job: JobInfo }) {
 function Actions({ job }: { job: JobInfo }) {
   const { run, isBusy, error } = useAction();
   const [isConfirming, setIsConfirming] = useState(false);
-  const path = jobPath(job.id);
-  const stop = () => change("POST", `${path}/stop`);
+  // With its time, so that a later job with the same id is left alone.
+  const pathTo = (action: string): string => withQuery(jobPath(job.id) + action, { submittedAt: job.submittedAt });
+  const stop = () => change("POST", pathTo("/stop"));
   const rerun = async (): Promise<void> => {
-    location.hash = jobLink((await change<JobInfo>("POST", `${path}/rerun`)).id);
+    location.hash = jobLink((await change<JobInfo>("POST", pathTo("/rerun"))).id);
   };
   const remove = async (): Promise<void> => {
     setIsConfirming(false);
-    await change("DELETE", path);
+    await change("DELETE", pathTo(""));
     location.hash = "#/jobs";
   };
 

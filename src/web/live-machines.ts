@@ -7,6 +7,8 @@ const MOST_STEPS_KEPT = 50;
 export interface LiveMachine {
   sessionId: string;
   name: string;
+  /** The monitor, and its machine for each thread. */
+  isSystem: boolean;
   /** Its config, as JSON. */
   definition: string;
   snapshot: InspectedSnapshot;
@@ -18,11 +20,13 @@ export interface LiveMachine {
 export class LiveMachines {
   readonly #machines = new Map<string, LiveMachine>();
   readonly #ended = new Set<string>();
+  #monitorId: string | undefined;
 
-  /** Live ones first. */
+  /** Live jobs and actors, then the runtime's own machines, then those that ended, latest first. */
   list(): LiveMachine[] {
     const live = [...this.#machines.values()].filter(({ sessionId }) => !this.#ended.has(sessionId));
-    return [...live, ...[...this.#ended].reverse().flatMap((sessionId) => this.#machines.get(sessionId) ?? [])];
+    const ended = [...this.#ended].reverse().flatMap((sessionId) => this.#machines.get(sessionId) ?? []);
+    return [...live.sort((a, b) => Number(a.isSystem) - Number(b.isSystem)), ...ended];
   }
 
   take(event: InspectionEvent): void {
@@ -30,7 +34,11 @@ export class LiveMachines {
     const { sessionId, snapshot } = event;
     if (snapshot.value === undefined) return;
     if (event.type === "@xstate.actor") {
-      this.#machines.set(sessionId, { sessionId, name: event.name, definition: event.definition, snapshot, steps: [] });
+      const { name, definition, rootId } = event;
+      // The monitor is always there, so it is announced before any job that shares its name.
+      if (name === "monitor") this.#monitorId ??= sessionId;
+      const isSystem = rootId === this.#monitorId;
+      this.#machines.set(sessionId, { sessionId, name, isSystem, definition, snapshot, steps: [] });
     }
     const machine = this.#machines.get(sessionId);
     if (!machine) return;

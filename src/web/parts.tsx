@@ -1,17 +1,17 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { connection } from "./api.js";
+import { connection, serverNow } from "./api.js";
 import { capitalize } from "./format.js";
 
 /** The time, renewed each second. It stands still while disconnected, since nothing is known to be running then. */
 export function useNow(): number {
   const [, setTick] = useState(0);
-  const now = useRef(Date.now());
+  const now = useRef(serverNow());
   useEffect(() => {
     const timer = setInterval(() => setTick(Date.now()), 1000);
     return () => clearInterval(timer);
   }, []);
-  if (connection.value === "live") now.current = Date.now();
+  if (connection.value === "live") now.current = serverNow();
   return now.current;
 }
 

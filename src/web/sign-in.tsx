@@ -20,7 +20,7 @@ export function SignIn() {
         </p>
         <label>
           Token
-          <input name="token" type="password" autocomplete="off" required />
+          <input name="token" type="password" autocomplete="off" pattern="\s*[!-~]+\s*" required />
         </label>
         <Problem error={error} />
         <button type="submit" class="primary">

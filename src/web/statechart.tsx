@@ -4,7 +4,7 @@ import type { StateValue } from "xstate";
 import { type Chart, type ChartArrow, type ChartState, LABEL_LINE_HEIGHT } from "./chart-layout.js";
 
 const CORNER_RADIUS = 7;
-const SMALLEST_SCALE = 0.6;
+const SMALLEST_SCALE = 0.56;
 
 interface Props {
   chart: Chart;
@@ -46,8 +46,13 @@ export function Statechart({ chart, trail, label }: Props) {
   const lit = chart.states.find(({ path }) => path === active[0]);
   useEffect(() => {
     const { current } = frame;
-    if (!current || !lit) return;
-    current.scrollLeft = ((lit.x + lit.width / 2) / chart.width) * current.scrollWidth - current.clientWidth / 2;
+    if (!current || !lit) return undefined;
+    // Where the chart does not fit, the active state is kept in the middle.
+    const observer = new ResizeObserver(() => {
+      current.scrollLeft = ((lit.x + lit.width / 2) / chart.width) * current.scrollWidth - current.clientWidth / 2;
+    });
+    observer.observe(current);
+    return () => observer.disconnect();
   }, [lit, chart]);
 
   const drawStates = (isParent: boolean) =>
