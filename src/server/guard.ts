@@ -8,6 +8,10 @@ import { TroupeError } from "../../actors/errors.js";
 
 export const TOKEN_COOKIE = "ray-authentication-token";
 
+/** Servers on one host share their cookies, so each also sets one that is named for its port. */
+export const portCookieFor = ({ host = "" }: IncomingHttpHeaders): string =>
+  `troupe-token-${/:(\d+)$/.exec(host)?.[1] ?? ""}`;
+
 declare module "fastify" {
   interface FastifyContextConfig {
     /** The route needs no token, since it reveals and changes nothing. */
@@ -84,5 +88,6 @@ function nameIn(host: string): string {
 function tokenIn(headers: IncomingHttpHeaders): string | undefined {
   const header = headers.authorization ?? headers["x-ray-authorization"];
   if (header !== undefined) return /^Bearer +(\S+)$/.exec(String(header))?.[1] ?? "";
-  return parseCookies(headers.cookie ?? "")[TOKEN_COOKIE];
+  const cookies = parseCookies(headers.cookie ?? "");
+  return cookies[portCookieFor(headers)] ?? cookies[TOKEN_COOKIE];
 }

@@ -12,7 +12,7 @@ import { rayLogText } from "../ray/log-text.js";
 import { fromSubmitRequest, inRayTerms, submitRequestSchema } from "../ray/submit-request.js";
 import { RAY_API_VERSION, RAY_VERSION } from "../ray/wire.js";
 import { type FoundJob, type JobRequest, type ServerContext, sendStream } from "./context.js";
-import { TOKEN_COOKIE } from "./guard.js";
+import { portCookieFor, TOKEN_COOKIE } from "./guard.js";
 import { MAX_PACKAGE_BYTES, packageTooBig } from "./packages.js";
 import { described } from "./route-docs.js";
 
@@ -41,8 +41,12 @@ export function addRayRoutes(app: FastifyInstance, context: ServerContext): void
 
   app.post("/api/authenticate", described("Trade the token for a cookie"), async ({ protocol, headers }, reply) => {
     const secure = protocol === "https" || headers.origin?.startsWith("https:");
-    const attributes = { httpOnly: true, sameSite: "strict", path: "/", maxAge: COOKIE_SECONDS, secure } as const;
-    reply.header("set-cookie", serializeCookie(TOKEN_COOKIE, context.token, attributes));
+    const attributes = { httpOnly: true, sameSite: "strict", path: "/", secure } as const;
+    reply.header("set-cookie", [
+      serializeCookie(TOKEN_COOKIE, context.token, { ...attributes, maxAge: COOKIE_SECONDS }),
+      // It ends with the browser's session, or those of short-lived servers would pile up.
+      serializeCookie(portCookieFor(headers), context.token, attributes),
+    ]);
     return { status: "authenticated" };
   });
 

@@ -2,8 +2,9 @@ import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { serve } from "troupe/server";
 import { expect, onTestFinished, test } from "vitest";
-import { button, litStates, openPage, openServed, textOf, textsOf } from "../support/page.js";
+import { button, litStates, openPage, textOf, textsOf } from "../support/page.js";
 import { startJob, tempDir, untilFile } from "../support/runtime.js";
+import { openServer } from "../support/server.js";
 
 const jobView = (id) => `jobs/${encodeURIComponent(id)}`;
 const rowIds = (page) => textsOf(page.locator("tbody .id"));
@@ -31,7 +32,7 @@ test("the printed link signs in and leaves no token behind; without it, the page
 
 test("signing in to a second server on this host leaves the first signed in", async () => {
   const { page, server } = await openPage();
-  const second = await openServed();
+  const second = await openServer();
   for (const address of [server.signInUrl, second.server.signInUrl, server.url]) {
     await page.goto(address);
     await textOf(page.locator("h3, .sign-in h1")).toBe("No jobs yet");

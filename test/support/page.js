@@ -1,7 +1,6 @@
-import { serve } from "troupe/server";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
 import { launchChromium } from "./chromium.js";
-import { openRuntime } from "./runtime.js";
+import { openServer } from "./server.js";
 
 let browser;
 beforeAll(async () => {
@@ -9,19 +8,12 @@ beforeAll(async () => {
 });
 afterAll(() => browser?.close());
 
-export async function openServed(runtimeOptions) {
-  const runtime = await openRuntime(runtimeOptions);
-  const server = await serve({ runtime, port: 0 });
-  onTestFinished(() => server.close());
-  return { runtime, server };
-}
-
 /**
  * A runtime, its server, and a browser that has not opened the page yet. The test fails if a page throws, breaks its
  * security policy, or asks anything of a host other than this machine and the `mocked` ones.
  */
-export async function openPage({ runtime: runtimeOptions, mocked = {}, ...contextOptions } = {}) {
-  const { runtime, server } = await openServed(runtimeOptions);
+export async function openPage({ mocked = {}, ...contextOptions } = {}) {
+  const { runtime, server } = await openServer();
   const context = await browser.newContext(contextOptions);
   context.setDefaultTimeout(60_000);
   const faults = [];
