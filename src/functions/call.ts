@@ -23,6 +23,8 @@ export interface CallSite {
   ended(call: Call, outcome: Outcome, isBroken: boolean): void;
   /** Whether a stop is on its way, for a function that never lets a message in. */
   isStopping?(call: Call): boolean;
+  /** The function had to be loaded first, and is about to be called. */
+  loaded?(call: Call): void;
   /** The function is about to start a process. */
   spawning?(call: Call): void;
 }
@@ -33,6 +35,7 @@ const loaded = new Map<string, Map<string, Callable>>();
 export class Call {
   readonly order: FunctionOrder;
   readonly site: CallSite;
+  isLoading = false;
   isOver = false;
   #job: CurrentJob | undefined;
   #controller: AbortController | undefined;
@@ -70,7 +73,13 @@ export class Call {
     const { module, exportName } = this.order;
     let value: unknown;
     try {
-      const callable = loaded.get(module)?.get(exportName) ?? (await loadFunction(module, exportName));
+      let callable = loaded.get(module)?.get(exportName);
+      if (!callable) {
+        this.isLoading = true;
+        callable = await loadFunction(module, exportName);
+        this.isLoading = false;
+        this.site.loaded?.(this);
+      }
       if (this.site.isStopping?.(this)) return this.#end({}, false);
       value = await callable(...this.#loadArgs());
     } catch (error) {

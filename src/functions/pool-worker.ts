@@ -34,7 +34,8 @@ export class PoolWorker implements CallSite {
   #boards: Board[] = [];
   #showings = 0;
   #isHungry = false;
-  #isClaiming = false;
+  /** The call that was started last, until it has had the chance to return at once. Nothing is claimed meanwhile. */
+  #starting: ClaimedCall | undefined;
   /** Results wait here for the next start, with which they share one write. No user code runs in between. */
   #notes: AttemptFacts[] = [];
   #notesFd = -1;
@@ -59,6 +60,11 @@ export class PoolWorker implements CallSite {
     return board.has(index, STOPPING);
   }
 
+  loaded(call: Call): void {
+    // Behind the function's own first step, as for one that needed no loading.
+    if (this.#starting === call) queueMicrotask(() => queueMicrotask(this.#resumeClaiming));
+  }
+
   spawning({ board, index }: ClaimedCall): void {
     board.raise(index, HAS_SPAWNED);
   }
@@ -74,7 +80,9 @@ export class PoolWorker implements CallSite {
     } else {
       this.#note(board, { token: order.token, outcome });
     }
-    this.#claimNext();
+    if (this.#starting === undefined) this.#claimNext();
+    else if (this.#starting !== call) this.#flush();
+    else if (call.isLoading) this.#resumeClaiming();
   }
 
   #receive(message: ToThread): void {
@@ -95,7 +103,7 @@ export class PoolWorker implements CallSite {
   }
 
   #claimNext(): void {
-    if (this.#isClaiming) return;
+    if (this.#starting) return;
     const call = this.#claim();
     if (!call) {
       this.#flush();
@@ -113,13 +121,13 @@ export class PoolWorker implements CallSite {
       this.#ambient.run(call);
     }
     if (!shares && error === undefined) return;
-    // A function that returns at once has done so by then.
-    this.#isClaiming = true;
-    void NEXT_MICROTASK.then(this.#resumeClaiming);
+    // Otherwise a run of jobs would all count as started, and then wait for the first of them that is slow.
+    this.#starting = call;
+    if (!call.isLoading) void NEXT_MICROTASK.then(this.#resumeClaiming);
   }
 
   readonly #resumeClaiming = (): void => {
-    this.#isClaiming = false;
+    this.#starting = undefined;
     this.#claimNext();
   };
 

@@ -1,0 +1,296 @@
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import fc from "fast-check";
+import { createRuntime } from "troupe";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { call, functionFixture, resultOf, SITES, sites } from "./support/functions.js";
+import { startHost } from "./support/host.js";
+import { openRuntime, startJob, tempDir } from "./support/runtime.js";
+
+let runtime;
+beforeAll(async () => {
+  runtime = await createRuntime({ resources: { cpus: 2 } });
+});
+afterAll(() => runtime.close());
+
+describe.each(Object.entries(SITES))("a function: %s", (_name, site) => {
+  const submit = (submission) => runtime.submit({ ...submission, ...site });
+
+  test("takes and returns what structured clone can copy, small or large", async () => {
+    const value = { bytes: Buffer.from("ab"), map: new Map([[1, new Date(5)]]), big: 2n ** 70n, none: undefined };
+    value.self = value;
+    const small = await (await submit(call("echo", value))).result();
+    expect(small).toStrictEqual(value);
+    expect(small.self).toBe(small);
+    const large = Buffer.alloc(1_000_000, "xyz");
+    expect(large.equals(await (await submit(call("echo", large))).result())).toBe(true);
+  });
+
+  test("an error keeps its name, stack, code, cause and fields", async () => {
+    const error = await (await submit(call("throwError"))).result().catch((thrown) => thrown);
+    expect(error).toMatchObject({ name: "JobError", code: "JOB_FAILED", errorType: "JOB_FUNCTION_ERROR" });
+    expect(error.info.message).toBe("Job's function threw TypeError: outer");
+    expect(error.cause).toMatchObject({ name: "TypeError", code: "E_OUTER", detail: new Map([[1, 2n]]) });
+    expect(error.cause.stack).toContain("jobs.js");
+    expect(error.cause.cause).toMatchObject({ name: "RangeError", message: "inner", code: "E_INNER" });
+  });
+
+  test("sees its own id and environment, as do its children", async () => {
+    const words = ["one", "two", "three"];
+    const jobs = await Promise.all(
+      words.map((WORD) => submit({ ...call("describeJob"), runtimeEnv: { envVars: { WORD } } })),
+    );
+    for (const [index, word] of words.entries()) {
+      const { id } = jobs[index];
+      expect(await jobs[index].result()).toEqual({ id, attempt: 1, word, fromProcess: word, inChild: word });
+    }
+    expect(await (await submit(call("readEnv", "WORD"))).result()).toBeUndefined();
+    expect(process.env.WORD).toBeUndefined();
+  });
+
+  test("reports progress: a flood is merged, and the last report stays", async () => {
+    const gate = join(tempDir(), "gate");
+    const heard = [];
+    const listener = (info) => heard.push([info.status, info.progress]);
+    runtime.on("job.progress", listener);
+    onTestFinished(() => runtime.off("job.progress", listener));
+    const job = await submit(call("reportProgress", gate));
+    await expect.poll(() => heard.at(-1)).toEqual(["RUNNING", { done: 10_000 }]);
+    expect((await job.info()).progress).toEqual({ done: 10_000 });
+    writeFileSync(gate, "");
+    expect((await job.wait()).progress).toBe("finished");
+    expect(heard.length).toBeLessThan(500);
+  });
+});
+
+describe.each(sites("own thread", "shared thread", "own process"))("output: %s", (_name, site) => {
+  test("goes to the log of the job that printed it", async () => {
+    const submission = (WORD) => ({ ...call("print", `for ${WORD}`), ...site, runtimeEnv: { envVars: { WORD } } });
+    const jobs = await runtime.submitMany(["a", "b", "c"].map(submission));
+    await Promise.all(jobs.map((job) => job.result()));
+    expect(await Promise.all(jobs.map((job) => job.logs()))).toEqual(
+      ["a", "b", "c"].map((word) => `for ${word}\n${word}\nbytes\n`),
+    );
+  });
+});
+
+test("any cloneable value comes back as structured clone would give it", async () => {
+  const anything = fc.anything({
+    withBigInt: true,
+    withDate: true,
+    withMap: true,
+    withSet: true,
+    withSparseArray: true,
+    withTypedArray: true,
+    withUnicodeString: true,
+  });
+  const awkward = [-0, Number.NaN, "\ud800", [undefined], { a: undefined }, Object.assign([1], { extra: 2 }), null];
+  const values = [...awkward, JSON.parse('{"__proto__":1}'), ...fc.sample(anything, { numRuns: 500, seed: 4 })];
+  const jobs = await runtime.submitMany(values.map((value) => call("echo", value)));
+  for (const [index, job] of jobs.entries()) expect(await job.result()).toStrictEqual(structuredClone(values[index]));
+});
+
+test("arguments are copied at the submit, and stay out of JobInfo", async () => {
+  const argument = { word: "marker-of-a-secret" };
+  const submitted = runtime.submit(call("where", argument));
+  const echoed = runtime.submit(call("echo", argument));
+  argument.word = "changed";
+  expect(await (await echoed).result()).toEqual({ word: "marker-of-a-secret" });
+  const info = await (await submitted).wait();
+  expect(info).toMatchObject({ module: functionFixture("jobs.js"), exportName: "where", exitCode: null });
+  expect(JSON.stringify(info)).not.toContain("marker");
+});
+
+test.each([
+  ["a URL's default export", { module: pathToFileURL(functionFixture("jobs.js")) }, "the default"],
+  ["a URL as text", { module: pathToFileURL(functionFixture("jobs.js")).href }, "the default"],
+  ["a relative path", { module: "test/fixtures/functions/jobs.js" }, "the default"],
+  ["module.exports", { module: functionFixture("common.cjs") }, "whole"],
+  ["a computed CommonJS export", { module: functionFixture("common.cjs"), exportName: "computed" }, "computed"],
+  ["a default compiled to CommonJS", { module: functionFixture("compiled.cjs") }, "compiled"],
+])("loads %s", async (_name, submission, result) => {
+  expect(await resultOf(runtime, submission)).toBe(result);
+});
+
+const START_ERROR = "JOB_ENTRYPOINT_COMMAND_START_ERROR";
+test.each([
+  ["a missing module", { module: "/no/such.js" }, START_ERROR, "/no/such.js does not exist"],
+  ["a missing export", call("nothing"), START_ERROR, 'no export "nothing". Set exportName to one of'],
+  ["an export that is no function", call("notAFunction"), START_ERROR, "is not a function"],
+  ["a module that throws", { module: functionFixture("broken.js") }, "JOB_FUNCTION_ERROR", "broken at load"],
+  ["a thrown string", call("throwValue", "oops"), "JOB_FUNCTION_ERROR", "threw 'oops', which is not an Error."],
+  ["a returned function", call("returnFunction"), "JOB_FUNCTION_ERROR", "returned a value that holds something"],
+  ["too much progress", call("reportTooMuch"), "JOB_FUNCTION_ERROR", "at most 4096 characters"],
+])("%s is a typed failure", async (_name, submission, errorType, text) => {
+  expect(await runtime.run(submission)).toMatchObject({ errorType, message: expect.stringContaining(text) });
+});
+
+test.each([
+  [{ module: "https://example.invalid/a.js" }, "module"],
+  [{ module: 3 }, "module"],
+  [{ ...call("echo"), args: "text" }, "args"],
+  [call("echo", () => {}), "args"],
+  [{ ...call("echo"), entrypoint: "true" }, "entrypoint"],
+  [{ ...call("echo"), isolation: "vm" }, "isolation"],
+  [{ ...call("echo"), isolation: "thread", memoryLimitBytes: 1e9 }, "memoryLimitBytes"],
+  [{ ...call("echo"), inline: true, cwd: "/" }, "cwd"],
+  [{ ...call("echo"), inline: true, isolation: "process" }, "isolation"],
+])("refuses bad input: %#", async (submission, field) => {
+  await expect(runtime.submit(submission)).rejects.toMatchObject({ code: "INVALID_INPUT", field });
+});
+
+test("arguments past the size limit are refused", async () => {
+  const submission = call("echo", Buffer.allocUnsafe(256 * 1024 * 1024));
+  await expect(runtime.submit(submission)).rejects.toMatchObject({ code: "LIMIT_EXCEEDED", field: "args" });
+});
+
+test("what a thread cannot give brings a process of its own", async () => {
+  const cwd = tempDir();
+  expect(await resultOf(runtime, call("where"))).toMatchObject({ isMainThread: false, cwd: process.cwd() });
+  const job = await runtime.submit({ ...call("where"), cwd });
+  expect(await job.result()).toMatchObject({ isMainThread: true, cwd });
+  expect((await job.info()).usage.cpuTimeMs).toBeGreaterThan(0);
+  expect(await resultOf(runtime, { ...call("hour"), runtimeEnv: { envVars: { TZ: "Asia/Tokyo" } } })).toBe(9);
+  const info = await runtime.run({ ...call("hoard"), memoryLimitBytes: 150_000_000 });
+  expect(info).toMatchObject({ errorType: "JOB_MEMORY_LIMIT", exitReason: "MEMLIMIT" });
+});
+
+test("the host's environment is read when a job starts", async () => {
+  onTestFinished(() => vi.unstubAllEnvs());
+  for (const value of ["first", "second", undefined]) {
+    vi.stubEnv("TROUPE_TEST_WORD", value);
+    expect(await resultOf(runtime, call("readEnv", "TROUPE_TEST_WORD"))).toBe(value);
+  }
+});
+
+test("a retry has its own number and part of the log", async () => {
+  const job = await runtime.submit({ ...call("failUntilAttempt", 3), retries: 2, retryDelayMs: 0 });
+  expect(await job.result()).toBe(3);
+  expect(await job.logs({ attempt: 2 })).toBe("attempt 2\n");
+});
+
+test("large values stay out of the journal, outlast a restart, and go with their job", async () => {
+  const stateDir = tempDir();
+  const large = "x".repeat(20_000_000);
+  const first = await openRuntime({ stateDir });
+  await first.run({ ...call("echo", large), id: "large" });
+  await first.run({ ...call("echo", new Set([1n])), id: "small" });
+  await first.run({ ...call("throwError"), id: "failed" });
+  await first.close();
+  expect(statSync(join(stateDir, "journal")).size).toBeLessThan(20_000);
+  expect(readdirSync(join(stateDir, "logs")), "a silent job costs no file").toEqual([]);
+  const orphan = join(stateDir, "values", `${"a".repeat(20)}.args`);
+  writeFileSync(orphan, "left by a crash");
+
+  const second = await openRuntime({ stateDir });
+  expect(existsSync(orphan)).toBe(false);
+  expect(await (await second.getJob("small")).result()).toEqual(new Set([1n]));
+  await expect((await second.getJob("failed")).result()).rejects.toMatchObject({ cause: { code: "E_OUTER" } });
+  const original = await second.getJob("large");
+  expect((await original.result()) === large).toBe(true);
+  const again = await original.rerun();
+  await second.delete("large");
+  expect((await again.result()) === large).toBe(true);
+  await second.delete(again.id);
+  expect(readdirSync(join(stateDir, "values"))).toEqual([]);
+});
+
+test("a log cap keeps the head and the end of a function's output", async () => {
+  const job = await (await openRuntime({ maxLogBytes: 2000 })).submit(call("printLines", 5000));
+  await job.result();
+  const log = await job.logs();
+  expect(log).toMatch(/^line 0\n.*were cut here.*line 4999\n$/s);
+  expect(log.length).toBeLessThan(2500);
+});
+
+describe("slots", () => {
+  function mostAtOnce(path) {
+    let running = 0;
+    const lines = readFileSync(path, "utf8").trim().split("\n");
+    return Math.max(...lines.map((line) => (line.startsWith("+") ? ++running : --running)));
+  }
+
+  test.each([
+    ["CPUs", { resources: { cpus: 3 } }, {}],
+    ["maxRunningJobs", { maxRunningJobs: 3 }, SITES["shared thread"]],
+  ])("no more run, or show as RUNNING, than %s allow", async (_name, options, site) => {
+    const own = await openRuntime(options);
+    const path = join(tempDir(), "marks");
+    let running = 0;
+    let mostRunning = 0;
+    own.on("job.started", () => {
+      mostRunning = Math.max(mostRunning, ++running);
+    });
+    own.on("job.finished", () => running--);
+    const submissions = Array.from({ length: 600 }, (_, index) => ({
+      ...call("mark", path, index, { ms: index % 3 }),
+      ...site,
+    }));
+    const results = await Promise.all((await own.submitMany(submissions)).map((job) => job.result()));
+    expect(results).toEqual([...submissions.keys()]);
+    expect(mostAtOnce(path)).toBeLessThanOrEqual(3);
+    expect(mostRunning).toBeLessThanOrEqual(3);
+  });
+
+  test("functions that wait share a thread, and others have one each", async () => {
+    const gate = join(tempDir(), "gate");
+    const held = await startJob(runtime, call("untilFile", gate));
+    const waiting = await runtime.submitMany(
+      Array(300).fill({ ...call("untilFile", gate), ...SITES["shared thread"] }),
+    );
+    await expect.poll(async () => (await runtime.stats()).jobs.RUNNING).toBe(301);
+    const { pid } = await resultOf(runtime, call("where"));
+    expect(readdirSync(`/proc/${pid}/task`).length).toBeLessThan(60);
+    writeFileSync(gate, "");
+    await Promise.all([held, ...waiting].map((job) => job.result()));
+  });
+
+  test.each(sites("own thread", "shared thread"))(
+    "jobs behind a spinning one go to another: %s",
+    async (_name, site) => {
+      const submissions = Array.from({ length: 2000 }, (_, index) => ({
+        ...(index === 1000 ? call("spin") : call("echo", index)),
+        ...site,
+        stopGraceMs: 0,
+      }));
+      const jobs = await runtime.submitMany(submissions);
+      const [spinner] = jobs.splice(1000, 1);
+      await Promise.all(jobs.map((job) => job.result()));
+      expect((await spinner.info()).status).toBe("RUNNING");
+      expect((await spinner.stop()).status).toBe("STOPPED");
+    },
+  );
+});
+
+describe("in a program of its own", () => {
+  test("an inline job runs on the caller's thread, and only its own output goes to its log", async () => {
+    const host = startHost(`
+      const runtime = await createRuntime();
+      runtime.on("job.finished", () => say("from a listener"));
+      const job = await runtime.submit({ ...${JSON.stringify(call("print", "inside"))}, inline: true });
+      await job.result();
+      say(await job.logs());
+      const where = await (await runtime.submit({ ...${JSON.stringify(call("where"))}, inline: true })).result();
+      say(where);`);
+    expect(await host.heard()).toBe("from a listener");
+    expect(await host.heard()).toBe("inside\nundefined\nbytes\n");
+    await host.heard();
+    expect(await host.heard()).toMatchObject({ pid: host.pid, isMainThread: true });
+    expect((await host.ended).exitCode).toBe(0);
+  });
+
+  const loaders = [
+    ["--import", "tsx"],
+    ...(process.features.typescript === undefined ? [] : [["--experimental-strip-types"]]),
+  ];
+  test.each(loaders.map((flags) => [flags]))("TypeScript loads under %j", async (nodeOptions) => {
+    const host = startHost(
+      `const runtime = await createRuntime();
+      const job = { module: ${JSON.stringify(functionFixture("typed.ts"))}, exportName: "double", args: [21] };
+      for (const site of [{}, { cwd: "/" }]) say(await (await runtime.submit({ ...job, ...site })).result());`,
+      { nodeOptions },
+    );
+    expect([await host.heard(), await host.heard()]).toEqual([42, 42]);
+  });
+});

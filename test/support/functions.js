@@ -1,0 +1,25 @@
+import { fileURLToPath } from "node:url";
+import { allProcesses } from "./processes.js";
+
+export const functionFixture = (name) => fileURLToPath(new URL(`../fixtures/functions/${name}`, import.meta.url));
+
+/** A submission that calls an export of the fixture module. */
+export const call = (exportName, ...args) => ({ module: functionFixture("jobs.js"), exportName, args });
+
+/** What makes a function run in each kind of place. */
+export const SITES = {
+  "own thread": {},
+  "shared thread": { resources: { cpus: 0 } },
+  "own process": { isolation: "process" },
+  inline: { inline: true },
+};
+
+export const sites = (...names) => names.map((name) => [name, SITES[name]]);
+
+export const resultOf = async (runtime, submission) => (await runtime.submit(submission)).result();
+
+/** The runners that serve a state folder. Their arguments name it. */
+export const runnersOf = (stateDir) =>
+  allProcesses().filter(
+    ({ command }) => command.includes("dist/runner.js") && command.includes(`${stateDir}/runners/`),
+  );
