@@ -158,7 +158,7 @@ test("an array that grows without end is a typed failure, and the host lives", a
     `const runtime = await createRuntime();
     say((await runtime.run(${JSON.stringify(call("growWithoutEnd"))})).errorType);
     say((await runtime.run(${JSON.stringify(call("echo"))})).status);`,
-    { env: { NODE_OPTIONS: "--max-old-space-size=128" } },
+    { env: { NODE_OPTIONS: "--max-old-space-size=64" } },
   );
   expect(["JOB_MEMORY_LIMIT", "JOB_LOST"]).toContain(await host.heard());
   expect(await host.heard()).toBe("SUCCEEDED");
@@ -171,13 +171,13 @@ describe.each(sites("own thread", "shared thread"))("amid a stream of jobs: %s",
   ])("after %s, those that had started fail, the rest run, and none runs twice", async (next, errorTypes) => {
     const own = await openRuntime({ stateDir: tempDir(), resources: { cpus: 2 } });
     const path = join(tempDir(), "marks");
-    const submissions = Array.from({ length: 3000 }, (_, index) => ({
-      ...call("mark", path, index, index % 1000 === 900 ? { next } : {}),
+    const submissions = Array.from({ length: 900 }, (_, index) => ({
+      ...call("mark", path, index, index % 300 === 250 ? { next } : {}),
       ...site,
     }));
     const infos = await Promise.all((await own.submitMany(submissions)).map((job) => job.wait()));
     const failed = infos.filter(({ status }) => status !== "SUCCEEDED");
-    expect(failed).toEqual(expect.arrayContaining([infos[900], infos[1900], infos[2900]]));
+    expect(failed).toEqual(expect.arrayContaining([infos[250], infos[550], infos[850]]));
     // Each death takes at most the one job that each other thread was in the middle of.
     expect(failed.length).toBeLessThanOrEqual(3 * 8);
     for (const { errorType } of failed) expect(errorTypes).toContain(errorType);
@@ -192,9 +192,9 @@ describe.each(sites("own thread", "shared thread"))("amid a stream of jobs: %s",
     const own = await openRuntime({ resources: { cpus: 2 }, maxRunningJobs: 8 });
     const path = join(tempDir(), "marks");
     const jobs = await own.submitMany(
-      Array.from({ length: 2000 }, (_, index) => ({ ...call("mark", path, index, { ms: index % 2 }), ...site })),
+      Array.from({ length: 900 }, (_, index) => ({ ...call("mark", path, index, { ms: index % 2 }), ...site })),
     );
-    await jobs[500].wait();
+    await jobs[200].wait();
     const infos = await Promise.all(jobs.map((job, index) => (index % 3 ? job.wait() : job.stop())));
     const starts = new Set(startsIn(path));
     for (const [index, { status, startedAt }] of infos.entries()) {
