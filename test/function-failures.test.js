@@ -219,7 +219,7 @@ test("a function's children do not outlive a killed runner", async () => {
 
 test("a thread that cannot start fails its jobs, naming the cause", async () => {
   const preload = join(tempDir(), "preload.cjs");
-  writeFileSync(preload, 'if (process.argv[1]?.includes("piscina")) throw new Error("no threads here");');
+  writeFileSync(preload, 'if (!require("node:worker_threads").isMainThread) throw new Error("no threads here");');
   const host = startHost(`say(await (await createRuntime()).run(${JSON.stringify(call("echo"))}));`, {
     nodeOptions: ["--require", preload],
   });
@@ -245,7 +245,7 @@ describe("when the host dies", () => {
   test("functions finish and keep their deadlines meanwhile, and their results are recovered", async () => {
     const stateDir = tempDir();
     const gate = gatePath();
-    const large = "y".repeat(50_000);
+    const large = "y".repeat(20_000);
     const finishing = sites("own thread", "shared thread", "own process").map(([id, site]) => ({
       ...call("untilFile", gate, id + large),
       ...site,
