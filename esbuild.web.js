@@ -35,7 +35,11 @@ async function noticeFor(name) {
 
 export async function buildPage() {
   await build({
-    entryPoints: { page: "src/web/main.tsx", styles: "src/web/styles.css" },
+    entryPoints: {
+      page: "src/web/main.tsx",
+      "machines-worker": "src/web/machines-worker.ts",
+      styles: "src/web/styles.css",
+    },
     outdir: "dist/web",
     define: { JOB_CHART: await jobChart() },
     bundle: true,

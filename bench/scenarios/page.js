@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { createRuntime } from "troupe";
 import { serve } from "troupe/server";
 import { launchChromium } from "../../test/support/chromium.js";
-import { figures, percentile, withTempDir } from "../harness/measure.js";
+import { compare, figures, percentile, withTempDir } from "../harness/measure.js";
 import { fillStore, instant } from "../harness/troupe.js";
 
 export const isLong = true;
@@ -70,7 +70,7 @@ const CLICKS = {
   "a job with the log": { "jump to the log's start": ["Start", ".log", "first line"] },
 };
 
-export default async function* page({ full }) {
+export default async function* page({ rounds, full }) {
   yield* await withTempDir(async (stateDir) => {
     const first = await createRuntime({ stateDir });
     await first.run({ id: "oldest", entrypoint: "exit 1" });
@@ -84,16 +84,28 @@ export default async function* page({ full }) {
     const browser = await launchChromium();
     const stopLoad = startLoad(runtime);
     try {
-      const [content, pauses, clicks] = [{}, {}, {}];
-      for (const [name, [view, selector]] of Object.entries(VIEWS)) {
-        // A new profile each time: nothing is cached, and signing in is part of the time.
+      // A new profile each time: nothing is cached, and signing in is part of the time.
+      const openView = async ([view, selector]) => {
         const tab = await browser.newPage({ viewport: { width: 1440, height: 900 } });
         await tab.addInitScript(watchFrames, selector);
         await tab.goto(`${server.url}/#/${view}?token=${encodeURIComponent(server.token)}`);
-        await tab.waitForFunction(() => window.contentAt);
+        return { tab, contentMs: await (await tab.waitForFunction(() => window.contentAt)).jsonValue() };
+      };
+      const timeView = async (view) => {
+        const { tab, contentMs } = await openView(view);
+        await tab.close();
+        return contentMs;
+      };
+      const firstMs = await timeView(VIEWS.jobs);
+      const contenders = Object.entries(VIEWS).map(([name, view]) => ({ name, measure: () => timeView(view) }));
+      const title = "From opening the link to content";
+      const content = await compare({ title, unit: "ms", better: null, rounds, contenders });
+
+      const [pauses, clicks] = [{}, {}];
+      for (const [name, view] of Object.entries(VIEWS)) {
+        const { tab } = await openView(view);
         await delay(full ? 10 * WATCH_MS : WATCH_MS);
-        const { contentAt, frameGaps } = await tab.evaluate(() => ({ contentAt, frameGaps }));
-        content[name] = contentAt;
+        const frameGaps = await tab.evaluate(() => window.frameGaps);
         pauses[`${name}, longest`] = Math.max(...frameGaps);
         pauses[`${name}, median`] = percentile(frameGaps, 0.5);
         for (const [action, click] of Object.entries(CLICKS[name] ?? {}))
@@ -104,7 +116,10 @@ export default async function* page({ full }) {
         figures(`Load, on top of ${STORED_JOBS} stored jobs and a 1 GiB log`, "jobs a second", {
           finished: stopLoad(),
         }),
-        figures("From opening the link to content", "ms", content),
+        content,
+        figures("The same, as the first page of a browser and a server that have just started", "ms", {
+          jobs: firstMs,
+        }),
         figures("Time between frames", "ms", pauses),
         figures("From a click to its result", "ms", clicks),
       ];

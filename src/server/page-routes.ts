@@ -17,6 +17,7 @@ const FILES: Record<string, [name: string, type: string]> = {
   "/": ["index.html", "text/html"],
   "/assets/page.js": ["page.js", "text/javascript"],
   "/assets/layout-worker.js": ["layout-worker.js", "text/javascript"],
+  "/assets/machines-worker.js": ["machines-worker.js", "text/javascript"],
   "/assets/styles.css": ["styles.css", "text/css"],
   "/assets/icon.svg": ["icon.svg", "image/svg+xml"],
 };
@@ -30,7 +31,7 @@ const PAGE_HEADERS = {
     "frame-ancestors 'none'",
     // No text can become markup or code, whatever the page's own script does.
     "require-trusted-types-for 'script'",
-    "trusted-types layout-worker",
+    "trusted-types workers",
   ].join("; "),
   "referrer-policy": "no-referrer",
   // Stately's inspector, which the page may open, answers through its opener.

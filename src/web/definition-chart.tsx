@@ -6,23 +6,17 @@ import { type Chart, layOut } from "./chart-layout.js";
 import { jobChart } from "./job-chart.js";
 import { Empty, Problem } from "./parts.js";
 import { Statechart } from "./statechart.js";
+import { startWorker } from "./workers.js";
 
 let elk: ELK | undefined;
 const charts = new Map<string, Promise<Chart>>();
-
-/** The page's security policy lets a worker start only from an address that this policy has passed. */
-function startWorker(): Worker {
-  const address = "assets/layout-worker.js";
-  const policy = Reflect.get(window, "trustedTypes")?.createPolicy("layout-worker", { createScriptURL: () => address });
-  return new Worker(policy?.createScriptURL(address) ?? address);
-}
 
 const stateIdsIn = ({ id, states }: AnyStateNode): string => [id, ...Object.values(states).map(stateIdsIn)].join();
 
 async function chartOf(definition: string): Promise<Chart> {
   const machine = createMachine(JSON.parse(definition));
   if (stateIdsIn(machine.root) === stateIdsIn(jobMachine.root)) return jobChart;
-  elk ??= new ElkApi({ workerFactory: startWorker });
+  elk ??= new ElkApi({ workerFactory: () => startWorker("layout") });
   return layOut(machine, elk);
 }
 

@@ -1,52 +1,34 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { DefinitionChart } from "./definition-chart.js";
 import { clip, formatCount, formatExactTime } from "./format.js";
-import { feedStately, STATELY_INSPECTOR, watchMachines } from "./inspection-feed.js";
-import { type LiveMachine, LiveMachines } from "./live-machines.js";
-import { Badge, Card, Empty, Problem } from "./parts.js";
+import type { LiveMachine } from "./live-machines.js";
+import type { MachineQuery, MachineReport } from "./machines-worker.js";
+import { Badge, Card, Empty } from "./parts.js";
 import { leavesOf } from "./statechart.js";
+import { STATELY_INSPECTOR, StatelyButton } from "./stately-button.js";
+import { startWorker } from "./workers.js";
 
-const REDRAW_MS = 150;
-const MOST_LISTED = 100;
-
-/** The machines as they were a moment ago: events are taken as they come, but drawn only a few times a second. */
-function useMachines(): LiveMachine[] {
-  const [list, setList] = useState<LiveMachine[]>([]);
-  useEffect(() => {
-    let machines = new LiveMachines();
-    let timer: number | undefined;
-    const stop = watchMachines({
-      onOpen: () => {
-        machines = new LiveMachines();
-      },
-      onEvent: (event) => {
-        machines.take(event);
-        timer ??= window.setTimeout(() => {
-          timer = undefined;
-          setList(machines.list());
-        }, REDRAW_MS);
-      },
-    });
-    return () => {
-      stop();
-      clearTimeout(timer);
-    };
-  }, []);
-  return list;
+function useMachines({ search, pickedId }: MachineQuery): MachineReport {
+  const [report, setReport] = useState<MachineReport>({ matching: 0, listed: [] });
+  const [worker] = useState(() => startWorker("machines"));
+  useLayoutEffect(() => {
+    worker.onmessage = ({ data }) => setReport(data);
+    return () => worker.terminate();
+  }, [worker]);
+  useEffect(() => worker.postMessage({ search, pickedId }), [worker, search, pickedId]);
+  return report;
 }
 
 const stateOf = ({ snapshot }: LiveMachine): string => leavesOf(snapshot.value ?? {}).join(", ");
 const toneOf = (state: string): string => state.split(".")[0] as string;
 
 export function InspectView() {
-  const machines = useMachines();
   const [search, setSearch] = useState("");
-  const [picked, setPicked] = useState<LiveMachine>();
-  const matching = machines.filter(({ name }) => name.includes(search));
-  // One that has ended stays on show after it has left the list.
-  const shown = machines.find(({ sessionId }) => sessionId === picked?.sessionId) ?? picked ?? machines[0];
+  const [chosen, setChosen] = useState<LiveMachine>();
+  const { matching, listed, picked } = useMachines({ search, pickedId: chosen?.sessionId });
+  const shown = (picked?.sessionId === chosen?.sessionId ? picked : chosen) ?? listed[0];
   useEffect(() => {
-    if (shown && !shown.isSystem) setPicked((earlier) => earlier ?? shown);
+    if (shown && !shown.isSystem) setChosen((earlier) => earlier ?? shown);
   }, [shown]);
 
   return (
@@ -66,7 +48,7 @@ export function InspectView() {
           title="Machines"
           tools={
             <>
-              <span class="muted">{formatCount(matching.length)}</span>
+              <span class="muted">{formatCount(matching)}</span>
               <input
                 type="search"
                 aria-label="Search machines"
@@ -77,9 +59,13 @@ export function InspectView() {
           }
         >
           <ul class="machines">
-            {matching.slice(0, MOST_LISTED).map((machine) => (
+            {listed.map((machine) => (
               <li key={machine.sessionId}>
-                <button type="button" aria-pressed={machine === shown} onClick={() => setPicked(machine)}>
+                <button
+                  type="button"
+                  aria-pressed={machine.sessionId === shown?.sessionId}
+                  onClick={() => setChosen(machine)}
+                >
                   <span>{machine.name}</span>
                   <code data-tone={machine.snapshot.status === "stopped" ? "stopped" : toneOf(stateOf(machine))}>
                     {stateOf(machine)}
@@ -118,32 +104,6 @@ function Machine({ machine: { name, definition, snapshot, steps } }: { machine: 
           ))}
         </ol>
       </Card>
-    </div>
-  );
-}
-
-function StatelyButton() {
-  const [{ isFeeding, error }, setState] = useState<{ isFeeding?: boolean; error?: Error }>({});
-  const stopFeeding = useRef<(() => void) | undefined>(undefined);
-  useEffect(() => () => stopFeeding.current?.(), []);
-  const stop = (): void => {
-    stopFeeding.current?.();
-    setState({});
-  };
-  const start = (): void => {
-    try {
-      stopFeeding.current = feedStately(stop);
-      setState({ isFeeding: true });
-    } catch (error) {
-      setState({ error: error as Error });
-    }
-  };
-  return (
-    <div class="actions">
-      <Problem error={error} />
-      <button type="button" onClick={isFeeding ? stop : start}>
-        {isFeeding ? "Stop sending to Stately" : "Open in Stately"}
-      </button>
     </div>
   );
 }
