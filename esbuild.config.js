@@ -7,8 +7,11 @@ const entries = readdirSync("src/entries").map((file) => [file.replace(/\.ts$/, 
 
 rmSync("dist", { recursive: true, force: true });
 
+const forNode = { bundle: true, packages: "external", platform: "node", target: "node20.20", logLevel: "warning" };
+
 // Bundling our own modules spares every thread and process the cost of resolving them one by one.
 await build({
+  ...forNode,
   entryPoints: {
     index: "src/index.ts",
     server: "src/server/index.ts",
@@ -20,13 +23,18 @@ await build({
   },
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",
-  bundle: true,
   splitting: true,
-  packages: "external",
-  platform: "node",
   format: "esm",
-  target: "node20.20",
-  logLevel: "warning",
+});
+
+// src/entries/cli.ts says why the command line has a second build.
+await build({
+  ...forNode,
+  entryPoints: ["src/cli/main.ts"],
+  outfile: "dist/cli-client.cjs",
+  format: "cjs",
+  external: ["./run.js", "./serve.js", "./salvage.js"],
+  define: { "import.meta.url": "__filename" },
 });
 
 await buildPage();

@@ -22,6 +22,7 @@ function withoutSecrets({ runtimeEnv, defaultCwd, ...job }: Submission & { defau
 
 /** Shows the jobs that would be submitted. */
 export async function dryRun(submissions: Submission[], { json }: { json?: boolean }): Promise<number> {
+  for (const job of submissions) parseSubmission(job);
   if (json) await printJson(submissions.map(withoutSecrets));
   else await print(table(COLUMNS, submissions));
   remark(`${counted(submissions.length, "job")} checked. Nothing was run.`, "dim");

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { TroupeError } from "../../actors/errors.js";
 import type { Resources } from "../../machines/job-spec.js";
-import { parseSubmission, type Submission } from "../jobs/submission.js";
+import type { Submission } from "../jobs/submission.js";
 import { CliError } from "./cli-error.js";
 import type { Format } from "./document.js";
 import { type Fields, layered } from "./written-fields.js";
@@ -58,7 +58,7 @@ export function isBatch(words: readonly string[], { file, format, id, idPrefix }
   return true;
 }
 
-/** The jobs that the command line asks for, all checked. */
+/** The jobs that the command line asks for, with a batch checked whole. */
 export async function jobsFrom(
   words: string[],
   flags: JobFlags,
@@ -66,9 +66,9 @@ export async function jobsFrom(
 ): Promise<Submission[]> {
   const overrides = await fieldsFrom(flags);
   const job = { ...overrides, entrypoint: words.length > 1 ? words : (words[0] ?? "true") };
-  // Checked even for a batch, so that a bad flag is not blamed on the file.
-  parseSubmission(job);
   if (words.length > 0) return [job];
+  // The flags are checked by themselves first, so that a bad one is not blamed on the file.
+  (await import("../jobs/submission.js")).parseSubmission(job);
   const { readJobFile } = await import("./job-file.js");
   return readJobFile(flags.file ?? "-", { format: flags.format, idPrefix: flags.idPrefix, overrides, isStored });
 }

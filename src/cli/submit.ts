@@ -1,5 +1,4 @@
 import type { Submission } from "../jobs/submission.js";
-import { dryRun } from "./dry-run.js";
 import { codeForSignal, exitCodeFor } from "./exit-codes.js";
 import { followJob } from "./follow.js";
 import { explainRefusedBatch, isBatch, type JobFlags, jobsFrom } from "./job-flags.js";
@@ -17,7 +16,7 @@ export async function submit(words: string[], flags: SubmitFlags): Promise<numbe
   const batch = isBatch(words, flags);
   const server = await openServer(flags);
   const submissions = await jobsFrom(words, flags, async (id) => (await server.getJob(id)) !== undefined);
-  if (flags.dryRun) return dryRun(submissions, flags);
+  if (flags.dryRun) return (await import("./dry-run.js")).dryRun(submissions, flags);
   const jobs = batch
     ? await server.submitMany(submissions).catch(explainRefusedBatch)
     : [await server.submit(submissions[0] as Submission)];
