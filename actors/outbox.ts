@@ -15,6 +15,11 @@ export class Outbox<Message> {
     if (!this.#isHeld) this.#immediate ??= setImmediate(this.flush);
   }
 
+  postNow(message: Message): void {
+    this.#messages.push(message);
+    this.flush();
+  }
+
   /** Spares the cost of planning a send, for a caller that will `release` in this turn of the event loop. */
   hold(): void {
     this.#isHeld = true;

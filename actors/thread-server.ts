@@ -1,15 +1,16 @@
 import { type MessagePort, threadId } from "node:worker_threads";
-import { expose, wrap } from "comlink";
 import type { StateValue } from "xstate";
 import type { InspectionEvent } from "./inspection-events.js";
 import { Outbox } from "./outbox.js";
 import { Tap } from "./tap.js";
-import { endpointOf, type HostApi, movable, type ThreadApi, type Transferables } from "./thread-protocol.js";
+import { connect, type HostApi, movable, type ThreadApi, type Transferables } from "./thread-protocol.js";
 
 /** The actors that one thread hosts. */
 export interface ActorGroup<Inbound> {
   receive(message: Inbound): void;
   keys(): number[];
+  /** Whether promises are pending whose results, if they come at once, can go with the reply to a batch. */
+  readonly owesAnswers?: boolean;
   stateOf?(key: number): StateValue | undefined;
 }
 
@@ -27,8 +28,6 @@ export function serveThread<Inbound, Outbound>(
   createGroup: (port: ThreadPort<Outbound>) => ActorGroup<Inbound>,
   transferablesOf?: Transferables<Outbound>,
 ): void {
-  const endpoint = endpointOf(port);
-  const { receive, report } = wrap<HostApi<Outbound>>(endpoint);
   const tap = new Tap(threadId);
   let round = 0;
   // Reports go first, so that whoever hears of a result has been shown the steps to it.
@@ -39,15 +38,22 @@ export function serveThread<Inbound, Outbound>(
   });
   const group = createGroup({ tap, post: (message) => outbox.post(message), flush: outbox.flush });
 
+  const reply = (): Outbound[] => {
+    reports.flush();
+    return movable(outbox.release(), transferablesOf);
+  };
+  const replyAfterMicrotasks = async (): Promise<Outbound[]> => {
+    await null;
+    // A tick that a microtask asks for comes after all microtasks.
+    if (group.owesAnswers) await new Promise((resolve) => process.nextTick(resolve));
+    return reply();
+  };
+
   const api: ThreadApi<Inbound, Outbound> = {
-    async deliver(messages) {
+    deliver(messages) {
       outbox.hold();
       for (const message of messages) group.receive(message);
-      // A tick asked for from a microtask comes after all microtasks, so the reply has what they say too.
-      await null;
-      await new Promise((resolve) => process.nextTick(resolve));
-      reports.flush();
-      return movable(outbox.release(), transferablesOf);
+      return group.owesAnswers ? replyAfterMicrotasks() : reply();
     },
     ping() {
       // An actor's last words must arrive before an answer that leaves it out.
@@ -61,5 +67,5 @@ export function serveThread<Inbound, Outbound>(
       tap.turn(round ? (event) => reports.post(event) : undefined);
     },
   };
-  expose(api, endpoint);
+  const { receive, report } = connect<HostApi<Outbound>>(port, api);
 }

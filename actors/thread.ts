@@ -1,10 +1,10 @@
 import { Worker, type WorkerOptions } from "node:worker_threads";
-import { expose, type Remote, wrap } from "comlink";
+import type { Remote } from "comlink";
 import type { StateValue } from "xstate";
 import { messageOf, TroupeError } from "./errors.js";
 import type { Inspection } from "./inspection.js";
 import { Outbox } from "./outbox.js";
-import { endpointOf, type HostApi, movable, type ThreadApi, type Transferables } from "./thread-protocol.js";
+import { connect, type HostApi, movable, type ThreadApi, type Transferables } from "./thread-protocol.js";
 
 export interface ThreadOptions<Inbound, Outbound> extends WorkerOptions {
   entry: string;
@@ -19,10 +19,10 @@ export interface ThreadOptions<Inbound, Outbound> extends WorkerOptions {
 export class Thread<Inbound, Outbound> {
   readonly id: number;
   readonly #worker: Worker;
-  // Held for the thread's life: comlink closes the endpoint once its proxies have been collected.
   readonly #remote: Remote<ThreadApi<Inbound, Outbound>>;
   readonly #outbox: Outbox<Inbound>;
   readonly #rejectors = new Set<(error: Error) => void>();
+  #batchesInFlight = 0;
   #death: TroupeError | undefined;
 
   constructor({
@@ -39,10 +39,8 @@ export class Thread<Inbound, Outbound> {
     const receive = (messages: Outbound[]): void => {
       for (const message of messages) onMessage(message);
     };
-    const endpoint = endpointOf(this.#worker);
     const host: HostApi<Outbound> = { receive, report: (round, events) => inspection.report(this.id, round, events) };
-    expose(host, endpoint);
-    this.#remote = wrap(endpoint);
+    this.#remote = connect(this.#worker, host);
     inspection.addThread(this.id, (round) => void this.#remote.inspect(round));
 
     // A thread whose handler throws has lost part of a batch, so it is ended like any other broken thread.
@@ -54,7 +52,14 @@ export class Thread<Inbound, Outbound> {
       void this.terminate();
     };
     const deliver = this.#remote.deliver as (messages: Inbound[]) => Promise<Outbound[]>;
-    this.#outbox = new Outbox((messages) => void deliver(movable(messages, transferablesOf)).then(receive, breakDown));
+    const receiveReply = (messages: Outbound[]): void => {
+      this.#batchesInFlight--;
+      receive(messages);
+    };
+    this.#outbox = new Outbox((messages) => {
+      this.#batchesInFlight++;
+      deliver(movable(messages, transferablesOf)).then(receiveReply, breakDown);
+    });
 
     this.#worker.on("error", breakDown);
     this.#worker.once("exit", (code) => {
@@ -70,6 +75,12 @@ export class Thread<Inbound, Outbound> {
 
   post(message: Inbound): void {
     if (!this.#death) this.#outbox.post(message);
+  }
+
+  /** Like `post`, but an idle thread gets the message at once, and works on it while this thread goes on. */
+  postEagerly(message: Inbound): void {
+    if (this.#batchesInFlight === 0 && !this.#death) this.#outbox.postNow(message);
+    else this.post(message);
   }
 
   /** Resolves to the keys of the actors alive after all earlier messages. Rejects if the thread dies first. */

@@ -82,8 +82,9 @@ describe("calls", () => {
   test("an answer does not wait for a slow call that was sent with it", async () => {
     const path = join(tempDir(), "go");
     const counter = await spawnCounter();
-    const [quick, slow] = [counter.increment(), counter.block(path)];
-    expect(await quick).toBe(1);
+    // The first call leaves at once, and the others together.
+    const [, quick, slow] = [counter.increment(), counter.increment(), counter.block(path)];
+    expect(await quick).toBe(2);
     writeFileSync(path, "");
     expect(await slow).toBe("released");
   });

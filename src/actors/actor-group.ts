@@ -11,6 +11,7 @@ const BATCH_MS = 1;
 
 /** The users' actors of one thread. */
 export class UserActorGroup implements ActorGroup<ToThread>, Stage {
+  pendingCalls = 0;
   readonly tap: Tap;
   readonly post: (message: FromThread) => void;
   readonly #flush: () => void;
@@ -28,6 +29,10 @@ export class UserActorGroup implements ActorGroup<ToThread>, Stage {
     this.#flush = flush;
     this.#lastEntered = lastEntered;
     tap.addSource(() => [...this.#instances.values()].flatMap(({ inspectable }) => inspectable ?? []));
+  }
+
+  get owesAnswers(): boolean {
+    return this.pendingCalls > 0;
   }
 
   receive(message: ToThread): void {

@@ -46,8 +46,8 @@ export class ActorSystem {
     if (this.#isClosed) throw closedError();
   }
 
-  /** Takes the name before it returns its promise, so no other spawn can come between a look-up and this. */
-  async spawn(settings: ActorSettings): Promise<UserActor> {
+  /** Takes the name at once, so no other spawn can come between a look-up and this. */
+  spawn(settings: ActorSettings): UserActor {
     this.assertOpen();
     const { exportName } = settings;
     const name = settings.name ?? `${exportName === "default" ? "actor" : exportName}-${randomName(10)}`;
@@ -57,7 +57,7 @@ export class ActorSystem {
     const actor = new UserActor(settings, name, args, this.#services);
     this.#registry.add(actor);
     this.#byAddress.set(actor.address, actor);
-    await actor.start();
+    actor.start();
     return actor;
   }
 

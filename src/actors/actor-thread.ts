@@ -91,7 +91,7 @@ export class ActorThread {
   }
 
   post(message: ToThread): void {
-    this.#thread.post(message);
+    this.#thread.postEagerly(message);
   }
 
   admit(key: number, resident: Resident): void {

@@ -1,5 +1,5 @@
 import type { AnyStateMachine, ContextFrom, EventFromLogic, OutputFrom, StateValue, StateValueFrom } from "xstate";
-import { errorOf, type Packed, pack, type Settle, unpack } from "./protocol.js";
+import { errorOf, type Packed, packArguments, type Settle, unpack } from "./protocol.js";
 
 /** A machine actor's state, as plain data. */
 export interface MachineState<Machine extends AnyStateMachine = AnyStateMachine> {
@@ -68,8 +68,7 @@ class Handle {
 
   #call(method: string, args: unknown[]): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      const packed = args.length > 0 ? pack(args, `An argument of ${method}()`) : undefined;
-      this.#callee.call(method, packed, this.#timeoutMs, (value, fault) =>
+      this.#callee.call(method, packArguments(args, method), this.#timeoutMs, (value, fault) =>
         fault ? reject(errorOf(fault)) : resolve(unpack(value)),
       );
     });

@@ -13,6 +13,8 @@ interface Target {
 /** What an instance needs of its thread. */
 export interface Stage {
   readonly tap: Tap;
+  /** Of all its instances. */
+  pendingCalls: number;
   post(message: FromThread): void;
   load(module: string, exportName: string): Promise<unknown>;
   /** Runs the user's code. `work` stands for it in the thread's memory of what is quick. */
@@ -128,12 +130,14 @@ export class Instance {
 
   async #await(call: number, name: string, result: PromiseLike<unknown>): Promise<void> {
     this.#freeSlots--;
+    this.#stage.pendingCalls++;
     try {
       this.#answer(call, name, await result);
     } catch (error) {
       this.#refuse(call, error);
     }
     this.#freeSlots++;
+    this.#stage.pendingCalls--;
     while (this.#waiting && this.#freeSlots > 0) {
       const turn = this.#turns?.next();
       if (turn?.done === false) {

@@ -3,7 +3,7 @@ import { describeThrown, reviveThrown, type Thrown } from "../functions/thrown.j
 import { decodeValue, encodeValue, type InlineValue } from "../functions/values.js";
 
 /** A value, copied when it was handed over. A batch is sent later, and one bad value must not fail the rest of it. */
-export type Packed = InlineValue | Buffer | number | undefined;
+export type Packed = InlineValue | Buffer | number | undefined | unknown[];
 
 /** Why there is no value: the user's code threw, or the runtime refused. */
 export type Fault = { thrown: Thrown } | { code: ErrorCode; message: string; cause?: Fault };
@@ -60,8 +60,17 @@ export function pack(value: unknown, subject: string): Packed {
   }
 }
 
+const isFixed = (value: unknown): boolean =>
+  typeof value === "number" || typeof value === "boolean" || (typeof value === "string" && value.length < 1 << 20);
+
+/** Takes a call's own array of arguments, which needs no copy if nothing in it can change. */
+export function packArguments(args: unknown[], method: string): Packed {
+  if (args.length === 0) return undefined;
+  return args.every(isFixed) ? args : pack(args, `An argument of ${method}()`);
+}
+
 export function unpack(packed: Packed): unknown {
-  return packed === undefined || typeof packed === "number" ? packed : decodeValue(packed);
+  return packed === undefined || typeof packed === "number" || Array.isArray(packed) ? packed : decodeValue(packed);
 }
 
 /** The bytes of large values. They are copies already, so they can be moved to the other thread. */

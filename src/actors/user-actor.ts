@@ -81,11 +81,10 @@ export class UserActor implements RegisteredActor, Resident, Addressee {
     return this.#start?.promise;
   }
 
-  start(): Promise<void> {
+  start(): void {
     this.#start = deferred();
-    const { promise } = this.#start;
+    this.#services.waits.hold(this.#start);
     this.#send({ type: "spawn" });
-    return this.#services.waits.during(promise);
   }
 
   call(method: string, args: Packed, timeoutMs: number | undefined, settle: Settle): void {
@@ -98,9 +97,10 @@ export class UserActor implements RegisteredActor, Resident, Addressee {
   async kill(code?: "RUNTIME_CLOSED"): Promise<void> {
     if (this.state === "dead") return;
     this.#end ??= deferred();
+    this.#services.waits.hold(this.#end);
     if (this.state !== "stopping") this.#fate = { reason: code ? "its runtime was closed." : "it was killed.", code };
     this.#send({ type: "kill" });
-    const fault = await this.#services.waits.during(this.#end.promise);
+    const fault = await this.#end.promise;
     if (fault) throw errorOf(fault);
   }
 
@@ -169,6 +169,7 @@ export class UserActor implements RegisteredActor, Resident, Addressee {
         break;
       case "openMailbox":
         this.#mailbox.open();
+        this.#services.waits.remove(this.#start);
         this.#start?.resolve();
         this.#start = undefined;
         break;
@@ -218,6 +219,7 @@ export class UserActor implements RegisteredActor, Resident, Addressee {
 
   #bury(): void {
     this.#services.onDead(this);
+    for (const wait of [this.#start, this.#end]) this.#services.waits.remove(wait);
     this.#mailbox.close((method) => this.#lastWord(method));
     this.#start?.reject(errorOf(this.#fate.cause ?? this.#faultOf(this.#fate.code ?? "ACTOR_DIED", "died")));
     this.#end?.resolve(undefined);

@@ -4,7 +4,7 @@ const SWEEP_MS = 10;
 
 export interface Waited {
   /** Gives up on whatever is overdue, and returns the next deadline. */
-  expire(now: number): number;
+  expire?(now: number): number;
 }
 
 /**
@@ -22,19 +22,13 @@ export class Waits {
     this.#waited.add(waited);
   }
 
-  remove(waited: Waited): void {
-    if (this.#waited.delete(waited) && this.#waited.size === 0) this.#timer?.unref();
+  remove(waited: object | undefined): void {
+    if (waited && this.#waited.delete(waited) && this.#waited.size === 0) this.#timer?.unref();
   }
 
   /** For a wait whose deadline is kept elsewhere. */
-  async during<Value>(promise: Promise<Value>): Promise<Value> {
-    const waited = { expire: never };
-    this.add(waited, Infinity);
-    try {
-      return await promise;
-    } finally {
-      this.remove(waited);
-    }
+  hold(wait: object): void {
+    this.add(wait, Infinity);
   }
 
   close(): void {
@@ -52,10 +46,8 @@ export class Waits {
   #sweep(): void {
     const now = performance.now();
     let next = Infinity;
-    for (const waited of this.#waited) next = Math.min(next, waited.expire(now));
+    for (const waited of this.#waited) next = Math.min(next, waited.expire?.(now) ?? Infinity);
     this.#timer = undefined;
     if (this.#waited.size > 0) this.#sweepAt(next);
   }
 }
-
-const never = (): number => Infinity;

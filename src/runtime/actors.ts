@@ -59,7 +59,9 @@ export class Actors {
 
   /** Starts an exported class or XState machine on an actor thread. Rejects with whatever kept it from starting. */
   async spawn<Actor = Untyped>(options: SpawnOptions): Promise<ActorHandle<Actor>> {
-    return this.#handleOf(await this.#engine.actors.spawn(parseInput(spawnSchema, options, "The options")));
+    const actor = this.#engine.actors.spawn(parseInput(spawnSchema, options, "The options"));
+    await actor.started;
+    return this.#handleOf(actor);
   }
 
   /** The actor of that name, spawned if there is none. However many callers race, there is one actor. */
@@ -67,8 +69,8 @@ export class Actors {
     const settings = parseInput(spawnSchema, options, "The options");
     if (settings.name === undefined) throw invalidInput("name", "is required");
     for (;;) {
-      const actor = this.#find(settings.namespace, settings.name);
-      if (!(actor instanceof UserActor)) return this.#handleOf(await this.#engine.actors.spawn(settings));
+      const found = this.#find(settings.namespace, settings.name);
+      const actor = found instanceof UserActor ? found : this.#engine.actors.spawn(settings);
       if (actor.state !== "stopping") {
         await actor.started;
         return this.#handleOf(actor);
