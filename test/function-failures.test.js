@@ -25,6 +25,19 @@ test("a function that spins for five ping timeouts succeeds, having run once", a
   const job = await (await openRuntime({ pingTimeoutMs: 400 })).submit(call("spin", 2000));
   expect(await job.result()).toBe("spun");
   expect(await job.logs()).toBe("ready\n");
+  const { usage, startedAt, endedAt } = await job.info();
+  expect(usage.cpuTimeMs).toBeGreaterThan(0);
+  expect(usage.cpuTimeMs).toBeLessThan(endedAt - startedAt + 50);
+});
+
+test("a stop signal from outside fails a function in its own process, whatever it then returns", async () => {
+  const id = randomUUID();
+  const job = await startJob(runtime, { ...call("awaitAbort"), id, isolation: "process" });
+  signal(processesMarked(id)[0].pid, "SIGTERM");
+  expect(await job.wait()).toMatchObject({
+    errorType: "JOB_FUNCTION_ERROR",
+    message: expect.stringContaining("SIGTERM"),
+  });
 });
 
 describe.each(sites("own thread", "shared thread", "own process"))("%s", (_name, site) => {
@@ -158,7 +171,7 @@ test("an array that grows without end is a typed failure, and the host lives", a
     `const runtime = await createRuntime();
     say((await runtime.run(${JSON.stringify(call("growWithoutEnd"))})).errorType);
     say((await runtime.run(${JSON.stringify(call("echo"))})).status);`,
-    { env: { NODE_OPTIONS: "--max-old-space-size=64" } },
+    { nodeOptions: ["--max-old-space-size=64"] },
   );
   expect(["JOB_MEMORY_LIMIT", "JOB_LOST"]).toContain(await host.heard());
   expect(await host.heard()).toBe("SUCCEEDED");

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { execa } from "execa";
 import fc from "fast-check";
 import { createRuntime } from "troupe";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
@@ -202,6 +203,24 @@ test("a log cap keeps the head and the end of a function's output", async () => 
   const log = await job.logs();
   expect(log).toMatch(/^line 0\n.*were cut here.*line 4999\n$/s);
   expect(log.length).toBeLessThan(2500);
+});
+
+test("arguments and results are typed from the function's type", async () => {
+  const options = [
+    "--ignoreConfig",
+    "--noEmit",
+    "--strict",
+    "--skipLibCheck",
+    "--module",
+    "nodenext",
+    "--types",
+    "node",
+  ];
+  const { stdout, exitCode } = await execa("tsc", [...options, functionFixture("inference.ts")], {
+    preferLocal: true,
+    reject: false,
+  });
+  expect({ stdout, exitCode }).toEqual({ stdout: "", exitCode: 0 });
 });
 
 describe("slots", () => {

@@ -6,8 +6,11 @@ import { withRedis } from "./redis.js";
 import { withRuntime } from "./troupe.js";
 
 const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
-const BULLMQ_CONCURRENCIES = [2, 4, 8, 16];
+const BULLMQ_CONCURRENCIES = [4, 8, 16, 32];
 const BATCH = 1000;
+
+// BullMQ pipes each of its threads into these.
+for (const stream of [process.stdout, process.stderr]) stream.setMaxListeners(0);
 
 // A workload is `{ module, exportName, argsOf(index), check(result, index) }`.
 export const OUR_FUNCTIONS = fixture("functions.js");

@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_SIGNAL } from "../../machines/job-spec.js";
 import { Call, writeValueFile } from "../functions/call.js";
 import { provideCurrentJob } from "../functions/current-job.js";
@@ -10,6 +11,7 @@ const { values, envNames, ...order } = JSON.parse(process.env[CALL_VARIABLE] as 
 delete process.env[CALL_VARIABLE];
 const env = Object.fromEntries(envNames.map((name) => [name, process.env[name] as string]));
 
+const { stopSignal = DEFAULT_STOP_SIGNAL } = order;
 let isStopping = false;
 const call = new Call(
   { ...order, env },
@@ -19,14 +21,18 @@ const call = new Call(
     progressed: (_call, json) =>
       writeFileSync(join(values.directory, progressFileOf(order.token)), `${json}\n`, { mode: PRIVATE_FILE }),
     ended(_call, outcome) {
-      writeValueFile(values, outcomeFileOf(order.token), JSON.stringify(outcome));
+      // If the signal was the launcher's, it gives the true cause in place of this one.
+      const cutShort = {
+        failure: failures.functionFailed(`was cut short by ${stopSignal}.`),
+        progress: outcome.progress,
+      };
+      writeValueFile(values, outcomeFileOf(order.token), JSON.stringify(isStopping ? cutShort : outcome));
       process.exit();
     },
   },
 );
 
 provideCurrentJob(() => call.job);
-const { stopSignal = DEFAULT_STOP_SIGNAL } = order;
 if (stopSignal !== "SIGKILL") {
   process.on(stopSignal, () => {
     isStopping = true;

@@ -80,7 +80,7 @@ export class Call {
         this.isLoading = false;
         this.site.loaded?.(this);
       }
-      if (this.site.isStopping?.(this)) return this.#end({}, false);
+      if (this.isOver || this.site.isStopping?.(this)) return this.#end({}, false);
       value = await callable(...this.#loadArgs());
     } catch (error) {
       return this.#end(error instanceof MissingExport ? notStarted(error) : thrownOutcome("threw", error), false);

@@ -101,6 +101,7 @@ export class Endings {
     clearImmediate(this.#sweepSoon);
     clearTimeout(this.#sweepLater);
     this.#sweepSoon = undefined;
+    if (this.#doom?.isUnderWay) return;
     // Taken before the notes are read, so that they show whatever a thread claimed before it was closed.
     const now = performance.now();
     this.#services.readNotes();
@@ -136,7 +137,7 @@ export class Endings {
       thread.terminate();
       return;
     }
-    if (ending.seen) reapOrphans(thread, [...ending.seen.keys()]);
+    if (thread.closedAt !== undefined && job.board?.has(job.index, HAS_SPAWNED)) void thread.gone.then(reapOrphans);
     this.#services.end(job, outcomeOf(ending));
   }
 
@@ -156,7 +157,7 @@ export class Endings {
     const isStuck = ({ isGone, terminatedAt = now }: PoolThread): boolean => !isGone && now > terminatedAt + STUCK_MS;
     const stuck = [...this.#endings.values()].find(({ thread }) => isStuck(thread));
     if (!stuck) {
-      if (this.#doom && !this.#doom.isUnderWay) {
+      if (this.#doom) {
         this.#doom = undefined;
         this.#services.resume();
       }
@@ -169,7 +170,7 @@ export class Endings {
     const isAnyoneWorking = threads.some(
       (thread) => !isStuck(thread) && (thread.jobs.size > 0 || now < (thread.closedAt as number) + SWEEP_MS),
     );
-    if (this.#doom.isUnderWay || (isAnyoneWorking && now < this.#doom.at)) return;
+    if (isAnyoneWorking && now < this.#doom.at) return;
     this.#doom.isUnderWay = true;
     void this.#killRunner(threads);
   }
@@ -191,7 +192,10 @@ export class Endings {
 
 function outcomeOf({ cause, outcome }: Ending): Outcome {
   // However a function answers a stop, its work was cut short.
-  return { ...(cause ? { ...cause, progress: outcome?.progress } : outcome), endedAt: Date.now() };
+  return {
+    ...(cause ? { ...cause, progress: outcome?.progress, usage: outcome?.usage } : outcome),
+    endedAt: Date.now(),
+  };
 }
 
 /**

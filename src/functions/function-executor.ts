@@ -8,7 +8,7 @@ import { entryPath } from "../runtime/entries.js";
 import type { StateFolder } from "../store/state-folder.js";
 import { type FunctionOrder, functionOrderFor, type ValuesFolder } from "./function-order.js";
 import { needForProcess } from "./isolation.js";
-import { loaderFlags } from "./loader-flags.js";
+import { heapFlags, loaderFlags } from "./loader-flags.js";
 import { OwnProcesses } from "./own-process.js";
 import type { RunnerSettings } from "./runner.js";
 import { valuesDirectoryOf } from "./value-files.js";
@@ -45,7 +45,7 @@ export class FunctionExecutor implements Executor {
           execArgv: loaderFlags(),
           values: this.#values,
         };
-        return { entry: entryPath("runner"), execArgv: [], env: hostEnvironment(), cwd: this.#cwd, settings };
+        return { entry: entryPath("runner"), execArgv: heapFlags(), env: hostEnvironment(), cwd: this.#cwd, settings };
       },
       isEager: false,
       temporaryFolder: folder.isTemporary ? folder.path : undefined,

@@ -22,6 +22,11 @@ export function loaderFlags(execArgv: readonly string[] = process.execArgv): str
   return flags;
 }
 
+/** The host's limit on its heap, for a process of ours that runs the user's code. A thread cannot be given this flag. */
+export function heapFlags(): string[] {
+  return process.execArgv.filter((flag) => /^--max[-_]old[-_]space[-_]size=/.test(flag));
+}
+
 /** Node.js looks for a preload from the working directory, and a job may have another. */
 function fromAnywhere(flag: string, specifier: string): string {
   if (isAbsolute(specifier) || /^\w+:/.test(specifier)) return specifier;

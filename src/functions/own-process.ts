@@ -13,7 +13,7 @@ import {
   progressFileOf,
   type ValuesFolder,
 } from "./function-order.js";
-import { loaderFlags } from "./loader-flags.js";
+import { heapFlags, loaderFlags } from "./loader-flags.js";
 
 const POLL_PROGRESS_MS = 100;
 
@@ -35,7 +35,7 @@ export class OwnProcesses implements Executor {
   start(attempt: Attempt, report: Reporter): void | Promise<void> {
     const { env, ...rest } = functionOrderFor(attempt);
     const order: OwnProcessOrder = { ...rest, envNames: Object.keys(env), values: this.#values };
-    const entrypoint = [process.execPath, ...loaderFlags(), entryPath("function-process")];
+    const entrypoint = [process.execPath, ...heapFlags(), ...loaderFlags(), entryPath("function-process")];
     const spec: CommandSpec = { ...attempt.spec, module: undefined, entrypoint };
     const command = { ...attempt, spec, env: { ...env, [CALL_VARIABLE]: JSON.stringify(order) } };
     return this.#commands.start(command, this.#translate(attempt.token, report));

@@ -10,6 +10,7 @@ import { Board, HAS_SPAWNED, STOPPING } from "./board.js";
 import { Call, type CallSite } from "./call.js";
 import type { ValuesFolder } from "./function-order.js";
 import type { FromThread, Shift, ToThread } from "./pool-protocol.js";
+import { ThreadMeter } from "./thread-meter.js";
 
 const NEXT_MICROTASK = Promise.resolve();
 
@@ -29,6 +30,7 @@ export class PoolWorker implements CallSite {
   readonly values: ValuesFolder;
   readonly #shift: Shift;
   readonly #ambient: Ambient;
+  readonly #meter = new ThreadMeter();
   readonly #calls = new Map<string, ClaimedCall>();
   #hostEnv = { ...process.env };
   #boards: Board[] = [];
@@ -73,6 +75,7 @@ export class PoolWorker implements CallSite {
     const { board, index, order } = call;
     this.#calls.delete(order.token);
     this.#ambient.sole = undefined;
+    if (!order.shares) outcome.usage = this.#meter.end();
     if (isBroken || board.has(index, STOPPING) || board.has(index, HAS_SPAWNED)) {
       // Its slot is not free until the runner says so.
       if (isBroken || !order.shares) this.#boards = [];
@@ -117,7 +120,10 @@ export class PoolWorker implements CallSite {
     const error = this.#flush(token);
     if (error === undefined) {
       this.#calls.set(token, call);
-      if (!shares) this.#ambient.sole = call;
+      if (!shares) {
+        this.#ambient.sole = call;
+        this.#meter.begin();
+      }
       this.#ambient.run(call);
     }
     if (!shares && error === undefined) return;

@@ -1,13 +1,16 @@
-import { HAS_PROC } from "../process/process-table.js";
-import type { PoolThread } from "./pool.js";
+import { setTimeout as delay } from "node:timers/promises";
+import { readProc } from "../process/process-table.js";
 
-/** Collects dead children whose thread can no longer do it. Without koffi, they are listed until the runner ends. */
-export function reapOrphans(thread: PoolThread, pids: readonly number[]): void {
-  if (!HAS_PROC) return;
-  void thread.gone
-    .then(() => import("../launcher/libc.js"))
-    .then(({ reap }) => {
-      for (const pid of pids) reap(pid);
-    })
-    .catch(() => {});
+// A thread's port closes a moment before the thread exits.
+const EXIT_DELAY_MS = 100;
+
+/**
+ * Collects the dead children of threads that have ended. Linux hands them to the runner's main thread, which starts
+ * none of its own. Without koffi they stay listed as defunct until the runner ends.
+ */
+export async function reapOrphans(): Promise<void> {
+  await delay(EXIT_DELAY_MS);
+  const orphans = readProc(process.pid, `task/${process.pid}/children`).match(/\d+/g);
+  const libc = orphans && (await import("../launcher/libc.js").catch(() => undefined));
+  for (const pid of orphans ?? []) libc?.reap(Number(pid));
 }
