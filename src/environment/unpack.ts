@@ -16,13 +16,16 @@ export async function unpack(archive: string, destination: string, options: List
   try {
     const entries = await wantedEntries(zip, options);
     const links = new Map<string, string>();
+    const folders = new Set<string>();
     let files = 0;
     await mkdir(destination, { recursive: true });
     for (const [name, entry] of entries) {
       options.signal?.throwIfAborted();
       const path = join(destination, name);
       const mode = entry.externalFileAttributes >>> 16;
-      await mkdir(name.endsWith("/") ? path : dirname(path), { recursive: true });
+      const folder = name.endsWith("/") ? path : dirname(path);
+      if (!folders.has(folder)) await mkdir(folder, { recursive: true });
+      folders.add(folder);
       if (name.endsWith("/")) continue;
       if ((mode & constants.S_IFMT) === constants.S_IFLNK && entry.uncompressedSize <= LONGEST_LINK_BYTES) {
         links.set(name, await text(contentOf(zip, name, entry)));
