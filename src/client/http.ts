@@ -199,7 +199,7 @@ const CODE_OF_STATUS: Record<number, ErrorCode> = {
   413: "LIMIT_EXCEEDED",
 };
 
-/** Our own routes send an error's fields. Ray's send text, at worst a traceback whose last line gives the cause. */
+/** Our own routes send an error's fields. Ray's send text, at worst a traceback. */
 export async function refusalIn(response: IncomingMessage): Promise<HttpError> {
   const status = response.statusCode ?? 0;
   const text = (await readAll(response)).toString().trim();
@@ -208,8 +208,10 @@ export async function refusalIn(response: IncomingMessage): Promise<HttpError> {
     return new HttpError(status, code, message, field);
   }
   const isPage = text === "" || text.startsWith("<");
-  const message = isPage
-    ? `The server answered ${status} ${response.statusMessage}.`
-    : (text.split("\n").findLast((line) => /\w/.test(line)) ?? text);
-  return new HttpError(status, CODE_OF_STATUS[status] ?? "SERVER_ERROR", String(message).slice(0, 2000));
+  const message = isPage ? `The server answered ${status} ${response.statusMessage}.` : causeIn(text);
+  return new HttpError(status, CODE_OF_STATUS[status] ?? "SERVER_ERROR", message.slice(0, 2000));
+}
+
+function causeIn(text: string): string {
+  return text.split("\n").findLast((line) => /^[\w.]*(Error|Exception): /.test(line)) ?? text;
 }

@@ -3,6 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { setTimeout as delay } from "node:timers/promises";
 import type { WebSocket } from "ws";
 import { codeOf, type ErrorCode } from "../../actors/errors.js";
+import { isFinal } from "../../machines/statuses.js";
 import { type Http, HttpError, type HttpRequest, refusalIn } from "../client/http.js";
 import { exactJson, pathPartOf } from "../client/protocol.js";
 import type { RayJobRecord, RaySubmitRequest } from "./wire.js";
@@ -77,7 +78,8 @@ export class RayApi {
           given += fresh.length;
           if (fresh.length > 0) yield fresh;
         }
-        if ((await closed) === NORMAL_CLOSURE) return;
+        // Ray also closes normally when its own source breaks.
+        if ((await closed) === NORMAL_CLOSURE && isFinal((await this.get(id, signal)).status)) return;
       } catch {
         this.http.checkWanted(signal);
       } finally {
@@ -89,7 +91,7 @@ export class RayApi {
   async #open(url: string, signal: AbortSignal | undefined) {
     const { WebSocket } = await import("ws");
     const { headers, ca } = this.http;
-    // Offered compression, Ray's dashboard closes the socket at the first frame, as if the log had ended.
+    // Offered compression, Ray's dashboard fails to read its own backend, and closes having sent nothing.
     const options = { headers, ca, handshakeTimeout: 60_000, perMessageDeflate: false };
     const socket: WebSocket = new WebSocket(url, options).on("error", () => {});
     const release = this.http.track({ destroy: () => socket.terminate() });

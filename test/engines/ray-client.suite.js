@@ -20,7 +20,7 @@ test("submits a folder, follows, waits, lists and deletes", async () => {
   });
   let text = "";
   for await (const part of job.tailLogs()) text += part;
-  expect(text.split("\n")).toEqual(expect.arrayContaining(["hello", "it's me"]));
+  expect(text.split("\n"), (await job.info()).message).toEqual(expect.arrayContaining(["hello", "it's me"]));
   expect(await job.wait()).toMatchObject({ status: "FAILED", exitCode: 3, errorType: "JOB_ENTRYPOINT_COMMAND_ERROR" });
   expect(await job.logs()).toBe(text);
   expect(await job.logs({ tail: 1 })).toBe(text.split(/(?<=\n)/).at(-1));
