@@ -285,7 +285,8 @@ export class Tracker {
   /** The log comes first: followers leave when the job ends, and a failure's message quotes it. */
   async #conclude(flight: Flight, ended: Ended): Promise<void> {
     const outcome = flight.outcomeOf(ended, this.#adapter.name);
-    if (flight.receipt.isAccepted) await flight.log.finish(this.#timing.pollIntervalMs, this.#signal);
+    if (flight.receipt.isAccepted || flight.hasStarted)
+      await flight.log.finish(this.#timing.pollIntervalMs, this.#signal);
     if (this.isOpen) flight.report.ended(outcome);
   }
 

@@ -162,20 +162,18 @@ export function describeContract(engine) {
     test("a stop gives a running job its signal and its grace, and leaves nothing", async ({ stage, expect }) => {
       const runtime = await stage.open();
       const marker = randomUUID();
-      const fields = { runtimeEnv: { envVars: { MARKER: marker } } };
+      const marked = (line, stopGraceMs) => stage.job(`export MARKER=${marker}; ${line}`, { stopGraceMs });
       const tidy = `trap 'sleep 0.3; touch ${stage.path("tidied")}; exit 0' TERM; ${say("ready")}; while :; do sleep 0.2; done`;
       const jobs = await runtime.submitMany([
-        stage.job(tidy, { ...fields, stopGraceMs: 30_000 }),
-        stage.job(`trap '' TERM; setsid sleep 600 & ${say("ready")}; sleep 600`, { ...fields, stopGraceMs: 1000 }),
+        marked(tidy, 30_000),
+        marked(`trap '' TERM; setsid sleep 600 & ${say("ready")}; sleep 600`, 1000),
       ]);
       for (const job of jobs) await untilLogged(job, "ready\n");
       expect(processesMarked(marker)).not.toEqual([]);
       const stopped = { status: "STOPPED", exitCode: null, exitReason: "KILLED" };
       expect(await Promise.all(jobs.map((job) => job.stop()))).toMatchObject([stopped, stopped]);
       expect(stage.has("tidied")).toBe(true);
-      // Ray's supervisor holds the job's values too, and exits just after it reports.
-      const survivors = () => processesMarked(marker).filter(({ command }) => !command.startsWith("ray::"));
-      expect(survivors()).toEqual([]);
+      expect(processesMarked(marker)).toEqual([]);
     });
 
     test("a job that runs past its timeout fails, and its retry follows", async ({ stage, expect }) => {
