@@ -3,7 +3,7 @@ import { type Failure, failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_GRACE_MS } from "../../machines/job-spec.js";
 import type { ClusterAdapter, Ended, Task, Trouble } from "./adapter.js";
 import { LogCopy } from "./log-copy.js";
-import type { Receipt } from "./receipts.js";
+import type { Receipt, Receipts } from "./receipts.js";
 
 // The engine gets this long past the grace period to end a job by itself.
 const FORCE_MARGIN_MS = 5000;
@@ -29,6 +29,7 @@ export class Flight implements Task {
   hasStarted = false;
   /** Of the submits that went unanswered. */
   readonly submitErrors: string[] = [];
+  readonly #receipts: Receipts;
   #cancelledAt: number | undefined = undefined;
   #wish: { forceAt: number; sendAt: number } | undefined = undefined;
   /** The last time that it was known to be in the state it is in. It bounds the times from the engine's clocks. */
@@ -36,7 +37,8 @@ export class Flight implements Task {
   #missingSince: number | undefined = undefined;
   #troubledSince: number | undefined = undefined;
 
-  constructor(adapter: ClusterAdapter, attempt: Attempt, report: Reporter, custody: Custody) {
+  constructor(adapter: ClusterAdapter, receipts: Receipts, attempt: Attempt, report: Reporter, custody: Custody) {
+    this.#receipts = receipts;
     this.key = keyOf(attempt);
     this.attempt = attempt;
     this.report = report;
@@ -50,6 +52,22 @@ export class Flight implements Task {
 
   get isUnwanted(): boolean {
     return this.#wish !== undefined;
+  }
+
+  note(facts: Receipt): Promise<void> {
+    Object.assign(this.receipt, facts);
+    return this.#receipts.note(this.key, facts);
+  }
+
+  async accept(id: string | undefined): Promise<void> {
+    // Without this note, the next runtime still finds the job by its key.
+    await this.note({ isAccepted: true, id }).catch(() => {});
+    this.custody = "engine";
+  }
+
+  withdraw(): void {
+    this.custody = "over";
+    this.report.withdrawn();
   }
 
   wishToEnd(force: boolean): void {
