@@ -9,6 +9,7 @@ import { backoffMs } from "./backoff.js";
 const FINAL_TRIES = 4;
 const HEAD_BYTES = 4096;
 const SEARCH_BYTES = 32 * 1024 * 1024;
+const NEWLINE = 0x0a;
 const GAP_NOTE = Buffer.from("\n[troupe] The cluster rotated this log, and lines may be missing here.\n");
 
 /** Copies a task's output into the job's log, so that it is read like any other and outlives the engine's copy. */
@@ -127,9 +128,19 @@ async function overlapOf({ attempt }: Task, offset: number, head: Uint8Array): P
   try {
     if ((await read(0, head.length)).equals(head)) return offset;
     const length = Math.min(offset, SEARCH_BYTES);
-    const at = (await read(offset - length, length)).lastIndexOf(head);
-    return at < 0 ? undefined : length - at;
+    const recent = await read(offset - length, length);
+    const at = recent.lastIndexOf(head);
+    return at < 0 ? sharedLines(recent, head) : length - at;
   } finally {
     await file.close();
   }
+}
+
+/** For a head that runs past the end of our copy: the length of the lines that end the one and begin the other. */
+function sharedLines(copy: Buffer, head: Uint8Array): number | undefined {
+  for (let length = Math.min(copy.length, head.length); length > 1; length--) {
+    const from = copy.length - length;
+    if (copy[from - 1] === NEWLINE && copy.subarray(from).equals(head.subarray(0, length))) return length;
+  }
+  return undefined;
 }
