@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
@@ -13,6 +14,8 @@ export default defineConfig({
           name: "unit",
           include: ["test/**/*.test.js"],
           exclude: ["test/integration/**"],
+          // Tests mostly wait, and the default would run one file at a time on two cores.
+          maxWorkers: Math.max(2, availableParallelism() - 1),
           testTimeout: 90_000,
           hookTimeout: 90_000,
         },

@@ -1,16 +1,20 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { Argument, program } from "commander";
+import { chartOf } from "./harness/chart.js";
 import { render } from "./harness/report.js";
 
-// A scenario's default export is an async generator of comparisons. One that exports `isLong` runs only when named.
+// A scenario's default export is an async generator of comparisons.
 const names = readdirSync(new URL("scenarios", import.meta.url)).map((file) => file.replace(/\.js$/, ""));
+const QUICK = ["lifecycles", "commands", "functions", "actors", "latency", "memory", "server"];
 
 program
   .name("npm run bench --")
-  .addArgument(new Argument("[scenarios...]", "default: all but the long ones").choices(names))
-  .option("--full", "larger sizes and more rounds")
+  .description("Times Troupe beside its peers. docs/figures.md gives the method, and what each peer guarantees.")
+  .addArgument(new Argument("[scenarios...]").choices(names).default(QUICK))
+  .option("--full", "small and large sizes, full stores, and more rounds")
   .option("--json", "print the results as JSON")
+  .option("--chart <file>", "draw the headline results as SVG")
   .option("--command <line>", "time this shell line in place of /bin/true")
   .option("--function <module#export>", "time this function in place of a no-op")
   .option("--seed <number>", "for the chaos scenario")
@@ -21,12 +25,12 @@ const machine = `${availableParallelism()} x ${cpus()[0]?.model}, Node ${process
 if (!options.json) console.log(`${machine}. Medians, with the range over rounds.\n`);
 
 const results = [];
-for (const scenario of program.args.length > 0 ? program.args : names) {
-  const { default: run, isLong } = await import(`./scenarios/${scenario}.js`);
-  if (isLong && program.args.length === 0) continue;
+for (const scenario of program.processedArgs[0]) {
+  const { default: run } = await import(`./scenarios/${scenario}.js`);
   for await (const comparison of run(options)) {
     results.push({ scenario, ...comparison });
     if (!options.json) console.log(render(comparison));
   }
 }
 if (options.json) console.log(JSON.stringify({ machine, results }, null, 2));
+if (options.chart) writeFileSync(options.chart, chartOf(machine, results));

@@ -1,4 +1,4 @@
-const format = (value) =>
+export const format = (value) =>
   value.toLocaleString("en", value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
 
 /** One comparison as text. Each ratio says how many times better the first row is. */

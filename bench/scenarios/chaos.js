@@ -2,8 +2,6 @@ import assert from "node:assert/strict";
 import { runChaos } from "../../test/chaos/driver.js";
 import { figures, withTempDir } from "../harness/measure.js";
 
-export const isLong = true;
-
 export default async function* chaos({ seed = 1 }) {
   const [jobs, faults] = [100_000, 1000];
   const { violations, strikes, outcomes } = await withTempDir((directory) =>

@@ -6,8 +6,6 @@ import { clusterExecutor } from "troupe/executors";
 import { exited, RUNNING, SimulatedEngine } from "../../test/support/simulated-engine.js";
 import { elapsedMs, figures, withTempDir } from "../harness/measure.js";
 
-export const isLong = true;
-
 const COUNT = 100_000;
 const STEADY_MS = 3000;
 

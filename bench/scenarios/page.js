@@ -6,8 +6,6 @@ import { launchChromium } from "../../test/support/chromium.js";
 import { compare, figures, percentile, withTempDir } from "../harness/measure.js";
 import { fillStore, instant } from "../harness/troupe.js";
 
-export const isLong = true;
-
 const STORED_JOBS = 100_000;
 const JOBS_PER_SECOND = 1000;
 const LOG_BYTES = 2 ** 30;

@@ -3,8 +3,6 @@ import { homedir } from "node:os";
 import { execa } from "execa";
 import { compare } from "../harness/measure.js";
 
-export const isLong = true;
-
 const RAY_PREFIX = process.env.RAY_PREFIX ?? `${homedir()}/.cache/troupe-test/ray`;
 
 /** Ray's own Python client, against Troupe and against a real Ray cluster in turn. */

@@ -1,8 +1,6 @@
 import { withTempDir } from "../harness/measure.js";
 import { inProcess } from "../harness/troupe.js";
 
-export const isLong = true;
-
 const JOBS = 1_000_000;
 const KEPT = 10_000;
 const IN_FLIGHT = 5000;

@@ -6,8 +6,6 @@ import { slurm } from "troupe/executors";
 import { elapsedMs, figures, percentile, withTempDir } from "../harness/measure.js";
 
 // test/engines/with-slurm npm run bench -- slurm
-export const isLong = true;
-
 const WATCH_MS = 5000;
 const TIMED_JOBS = 24;
 

@@ -5,8 +5,6 @@ import { execa } from "execa";
 import { childrenOf, signal } from "../../test/support/processes.js";
 import { figures, withTempDir } from "../harness/measure.js";
 
-export const isLong = true;
-
 const JOBS = 2000;
 
 /** Suspends a busy host and everything below it for a minute, at default settings. */

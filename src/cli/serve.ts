@@ -1,8 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { defaultStateDir } from "../client/index.js";
-import type { CloseMode } from "../runtime/engine.js";
-import type { RuntimeOptions } from "../runtime/options.js";
+import type { CloseMode, RuntimeOptions } from "../runtime/options.js";
 import { createRuntime, type Runtime } from "../runtime/runtime.js";
 import { type Server, serve } from "../server/index.js";
 import { CliError } from "./cli-error.js";

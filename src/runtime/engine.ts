@@ -21,10 +21,8 @@ import type { Assignment } from "./assignment.js";
 import { Dispatcher, type JobEventName } from "./dispatcher.js";
 import { entryPath } from "./entries.js";
 import { Intake } from "./intake.js";
-import type { Settings } from "./options.js";
+import type { CloseMode, Settings } from "./options.js";
 import { Placement } from "./placement.js";
-
-export type CloseMode = "stop" | "wait" | "detach";
 
 export interface Audience {
   wants(event: JobEventName): boolean;

@@ -13,6 +13,8 @@ export const DEFAULT_MAX_RUNNING_JOBS = 1024;
 const DEFAULT_START_TIMEOUT_MS = 900_000;
 const DEFAULT_PING_TIMEOUT_MS = 10_000;
 
+export type CloseMode = "stop" | "wait" | "detach";
+
 export interface RuntimeOptions {
   /** Where jobs and logs are kept. Without it, state is temporary and jobs end with the program. */
   stateDir?: string;

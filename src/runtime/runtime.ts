@@ -15,9 +15,9 @@ import type { JobRecord } from "../store/records.js";
 import { Actors } from "./actors.js";
 import { BACKSTAGE, type Backstage } from "./backstage.js";
 import { closedError, type JobEventName } from "./dispatcher.js";
-import { type CloseMode, Engine } from "./engine.js";
+import { Engine } from "./engine.js";
 import { type HandleServices, JobHandle } from "./job-handle.js";
-import { parseOptions, type RuntimeOptions } from "./options.js";
+import { type CloseMode, parseOptions, type RuntimeOptions } from "./options.js";
 
 export const MAX_BATCH_SIZE = 200_000;
 

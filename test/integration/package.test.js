@@ -1,0 +1,65 @@
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { execa } from "execa";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { ROOT } from "../support/host.js";
+import { readmeExamples } from "../support/readme.js";
+
+const scratch = mkdtempSync(join(tmpdir(), "troupe-package-"));
+const checkout = join(scratch, "checkout");
+const packed = join(checkout, `troupe-${JSON.parse(readFileSync(join(ROOT, "package.json"))).version}.tgz`);
+afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+
+// The npm that runs the tests passes its own settings down, this project's folder among them.
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !/^npm_(config_local_prefix|package_|lifecycle_)/.test(name)),
+);
+const runIn = (cwd) => execa({ cwd, env, extendEnv: false });
+
+// A copy, since packing rebuilds dist/ and other tests are running from it.
+beforeAll(async () => {
+  const { stdout } = await runIn(ROOT)`git ls-files --cached --others --exclude-standard`;
+  for (const file of stdout.split("\n")) cpSync(join(ROOT, file), join(checkout, file));
+  const git = (...args) =>
+    runIn(checkout)("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args]);
+  await git("init");
+  await git("add", "--all");
+  await git("commit", "--message", "copy");
+  symlinkSync(join(ROOT, "node_modules"), join(checkout, "node_modules"));
+  await runIn(checkout)`npm pack`;
+});
+
+async function projectWith(name, ...installArgs) {
+  const cwd = join(scratch, name);
+  mkdirSync(cwd);
+  writeFileSync(join(cwd, "package.json"), JSON.stringify({ name, private: true, type: "module" }));
+  await runIn(cwd)("npm", ["install", "--prefer-offline", "--no-audit", ...installArgs]);
+  writeFileSync(join(cwd, "example.js"), readmeExamples()[0]);
+  return cwd;
+}
+
+test.each([
+  ["packed", [packed]],
+  ["packed-without-koffi", [packed, "--omit=optional"]],
+  ["from-git", [`git+file://${checkout}`]],
+])("installed %s, the README's example and the command run", async (name, installArgs) => {
+  const run = runIn(await projectWith(name, ...installArgs));
+  expect((await run`node example.js`).stdout).toMatch(/^hello from \w+\nSUCCEEDED$/);
+  expect((await run`npx --no troupe run -- echo hi`).stdout).toBe("hi");
+});
+
+test("the package passes publint", async () => {
+  expect((await runIn(checkout)`npx --no publint run ${packed} --strict`).exitCode).toBe(0);
+});
+
+test("every entry point has types that a strict project can use", async () => {
+  const cwd = await projectWith("typed", packed, "@types/node@20");
+  cpSync(join(ROOT, "test/fixtures/typed-usage.mts"), join(cwd, "usage.mts"));
+  const options =
+    "--noEmit --strict --module nodenext --target es2023 --lib es2023,esnext.disposable --types node".split(" ");
+  const result = await runIn(cwd)(join(checkout, "node_modules/.bin/tsc"), [...options, "usage.mts"], {
+    reject: false,
+  });
+  expect(result).toMatchObject({ stdout: "", exitCode: 0 });
+});
