@@ -19,9 +19,11 @@ const nameFunctions: Replacer = (_key, value) => (typeof value === "function" ? 
 
 /** An actor's input is its arguments, which XState repeats in its first event and in a promise actor's snapshots. */
 const hideInput: Replacer = function (key, value) {
-  const { type, status } = this as { type?: unknown; status?: unknown };
-  return key === "input" && (type === "xstate.init" || status) ? undefined : nameFunctions(key, value);
+  return key === "input" && holdsInput(this as object) ? undefined : nameFunctions(key, value);
 };
+
+const holdsInput = (holder: object): boolean =>
+  Reflect.get(holder, "type") === "xstate.init" || ["status", "output", "error"].every((key) => key in holder);
 
 /** Turns what one thread's XState actors do into Stately's events. While it is off, it touches none of them. */
 export class Tap {

@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { createActor, waitFor } from "xstate";
 import { door } from "./fixtures/actors/machines.js";
 import { COUNTER, DOOR, errorOf, HOUSE } from "./support/actors.js";
+import { call, SITES } from "./support/functions.js";
 import { startHost } from "./support/host.js";
 import { createViewer } from "./support/inspection.js";
 import { openRuntime, startJob } from "./support/runtime.js";
@@ -145,6 +146,12 @@ test("environment values and arguments stay out of the inspector, events and err
     const job = await runtime.submit({ entrypoint, runtimeEnv, retries: 1, retryDelayMs: 0 });
     seen.push(await job.result().catch((error) => error));
   }
+  for (const site of Object.values(SITES).filter(({ inline }) => !inline)) {
+    for (const exportName of ["where", "throwError", "absent"]) {
+      const job = await runtime.submit({ ...call(exportName, marker), ...site, runtimeEnv });
+      seen.push(await job.result().catch((error) => error));
+    }
+  }
   seen.push(await errorOf(runtime.submit({ entrypoint: "true", runtimeEnv: { envVars: { A: `${marker}\0` } } })));
   seen.push(await errorOf(runtime.actors.spawn({ ...COUNTER, args: [marker, new Function(`"${marker}"`)] })));
   const lock = await runtime.actors.spawn({ ...DOOR, name: "safe", args: [{ combination: marker }] });
@@ -156,7 +163,14 @@ test("environment values and arguments stay out of the inspector, events and err
   // A job that prints its own secret has it in its message, but the inspector is often somebody else's page.
   await runtime.run({ id: "loud", entrypoint: 'echo "$SECRET"; exit 1', runtimeEnv });
   expect(viewer.named("loud").events.at(-1).event.failure.errorType).toBe("JOB_ENTRYPOINT_COMMAND_ERROR");
+  for (const exportName of ["echo", "throwValue"]) await runtime.run(call(exportName, marker));
   expect(JSON.stringify(viewer.events)).not.toContain(marker);
+});
+
+test("a context keeps a field that happens to be called input", async () => {
+  const { runtime, viewer } = await openWatched();
+  await runtime.actors.spawn({ ...DOOR, exportName: "form", name: "form" });
+  await viewer.until("default/form", { context: { status: "draft", input: "typed so far" } });
 });
 
 test("a huge context is left out, and its state is not", async () => {
