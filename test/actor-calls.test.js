@@ -6,6 +6,7 @@ import { getActor, TroupeError } from "troupe";
 import { describe, expect, test } from "vitest";
 import { collectGarbage } from "./fixtures/actors/classes.js";
 import { COUNTER, DOOR, errorOf, fixture, HOUSE } from "./support/actors.js";
+import { TYPESCRIPT_LOADERS } from "./support/functions.js";
 import { startHost } from "./support/host.js";
 import { openRuntime, tempDir } from "./support/runtime.js";
 
@@ -24,6 +25,8 @@ describe("calls", () => {
     const plans = fc.array(fc.nat(3), { minLength: 1, maxLength: 30 });
     const property = fc.asyncProperty(fc.constantFrom(undefined, 3), plans, async (maxConcurrency, plan) => {
       const counter = await actors.spawn({ ...COUNTER, maxConcurrency });
+      // The first call leaves at once, and the others together.
+      void counter.echo();
       const running = await Promise.all(plan.map((ticks, index) => counter.work(index, ticks + 1)));
       expect(Math.max(...running)).toBe(Math.min(maxConcurrency ?? 1, plan.length));
       expect(await counter.log()).toEqual(plan.map((_, index) => index));
@@ -66,6 +69,25 @@ describe("calls", () => {
     await expect(counter.reject("a string")).rejects.toBe("a string");
     await expect(counter.incremnet()).rejects.toThrow(/no method "incremnet".* increment, echo/);
     expect(await counter.increment()).toBe(2);
+  });
+
+  test("a getter that throws fails its own call alone", async () => {
+    const counter = await spawnCounter();
+    await expect(counter.failUnreadably()).rejects.toThrow("cannot be read");
+    await expect(counter.trap()).rejects.toThrow("from a getter");
+    await expect(
+      counter.echo({
+        get part() {
+          throw new RangeError("no part");
+        },
+      }),
+    ).rejects.toMatchObject({ code: "INVALID_INPUT", message: expect.stringContaining("cannot be copied (no part)") });
+    expect(await counter.increment()).toBe(1);
+  });
+
+  test("an AggregateError keeps its errors", async () => {
+    const { errors } = await errorOf((await spawnCounter()).failAll());
+    expect(errors.map(String)).toEqual(["TypeError: one", "RangeError: two"]);
   });
 
   test("a garbage collection on both sides in the middle of a call does not disturb it", async () => {
@@ -141,6 +163,17 @@ describe("machines", () => {
     await expect(door.send("open")).rejects.toMatchObject({ code: "INVALID_INPUT" });
   });
 
+  test("waitFor takes a state in each of XState's forms, and refuses one that the machine lacks", async () => {
+    const form = await (await openActors()).spawn({ ...DOOR, exportName: "form" });
+    for (const state of [undefined, null, "editting", "editing.nope", { editing: "nope" }, { editing: undefined }])
+      await expect(form.waitFor(state)).rejects.toMatchObject({
+        code: "INVALID_INPUT",
+        message: expect.stringContaining("are: editing, sent"),
+      });
+    for (const state of ["editing", "editing.v1\\.0", { editing: {} }])
+      expect((await form.waitFor(state)).value).toEqual({ editing: "v1.0" });
+  });
+
   test("a final state ends the actor, and its output can still be read", async () => {
     const actors = await openActors();
     const door = await actors.spawn({ ...DOOR, name: "door", args: [{ openings: 7 }], maxRestarts: 1 });
@@ -180,8 +213,15 @@ describe("modules", () => {
     expect((await host.ended).exitCode).toBe(0);
   });
 
-  test("TypeScript loads under tsx", async () => {
-    expect(await startHost(greetFrom("greeter.ts"), { nodeOptions: ["--import", "tsx"] }).heard()).toBe("Hello, Ada");
+  test.for(TYPESCRIPT_LOADERS)("TypeScript loads under %j", async ([nodeOptions]) => {
+    expect(await startHost(greetFrom("greeter.ts"), { nodeOptions }).heard()).toBe("Hello, Ada");
+  });
+
+  test("what a call prints comes before its answer, and is not lost when the program then ends", async () => {
+    const { ended } = startHost(`const { actors } = await createRuntime();
+      await (await actors.spawn(${JSON.stringify(COUNTER)})).print();
+      console.log("answered");`);
+    expect(await ended).toMatchObject({ stdout: "one\ntwo\nthree\nanswered", stderr: "careful" });
   });
 
   test.for([

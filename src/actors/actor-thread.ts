@@ -67,7 +67,9 @@ export class ActorThread {
       resourceLimits: plan.resourceLimits,
       transferablesOf,
       onMessage: (message) => {
-        if (message[0] !== "find" && message[0] !== "call") this.residents.get(message[1])?.receive(message);
+        if (message[0] === "output")
+          for (const { chunk, encoding } of message[2]) process[message[1]].write(chunk, encoding);
+        else if (message[0] !== "find" && message[0] !== "call") this.residents.get(message[1])?.receive(message);
         else serve(message, (value, fault) => this.post(["answer", message[1], value, fault]));
       },
       onExit: (reason, cause) => {

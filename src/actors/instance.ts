@@ -113,13 +113,9 @@ export class Instance {
   }
 
   #run(call: number, name: string, args: Packed): void {
-    const method = Reflect.get(this.#target as Target, name);
-    if (typeof method !== "function" || HOOKS.has(name)) {
-      const message = `The actor has no method ${JSON.stringify(name)}. It has ${methodsOf(this.#target).join(", ") || "none"}.`;
-      this.#stage.post(["answer", this.#key, call, undefined, { code: "INVALID_INPUT", message }]);
-      return;
-    }
     try {
+      const method = Reflect.get(this.#target as Target, name);
+      if (typeof method !== "function" || HOOKS.has(name)) throw noSuchMethod(this.#target, name);
       const result = this.#stage.run(this.#key, method, this.#target, (unpack(args) ?? []) as unknown[]);
       if (isThenable(result)) void this.#await(call, name, result);
       else this.#answer(call, name, result);
@@ -169,6 +165,11 @@ export class Instance {
     this.#waiting = undefined;
     this.#stage.remove(this.#key);
   }
+}
+
+function noSuchMethod(target: unknown, name: string): TroupeError {
+  const known = methodsOf(target).join(", ") || "none";
+  return new TroupeError("INVALID_INPUT", `The actor has no method ${JSON.stringify(name)}. It has ${known}.`);
 }
 
 function methodsOf(target: unknown): string[] {

@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { configure } from "safe-stable-stringify";
 import {
   type AnyActor,
@@ -5,6 +6,8 @@ import {
   type AnyMachineSnapshot,
   type AnyStateMachine,
   createActor,
+  getStateNodes,
+  pathToStateValue,
   type StateValue,
   waitFor,
 } from "xstate";
@@ -61,7 +64,22 @@ export class MachineActor {
   }
 
   async waitFor(state: StateValue): Promise<MachineState> {
+    assertHasState(this.#actor.logic, state);
     return stateOf(await waitFor(this.#actor, (snapshot) => snapshot.status === "done" || snapshot.matches(state)));
+  }
+}
+
+/** A wait for a misspelt state would never end, and one for a malformed state would throw inside the machine's step. */
+function assertHasState({ root }: AnyStateMachine, state: StateValue): void {
+  const pathOf = (text: string): string[] => text.split(/(?<!\\)\./).map((key) => key.replaceAll("\\.", "."));
+  try {
+    getStateNodes(root, typeof state === "string" ? pathToStateValue(pathOf(state)) : state);
+  } catch {
+    const known = Object.keys(root.states).join(", ") || "none";
+    throw new TroupeError(
+      "INVALID_INPUT",
+      `The machine has no state ${inspect(state)} to wait for. Its top-level states are: ${known}.`,
+    );
   }
 }
 

@@ -40,7 +40,14 @@ export type Request =
   | [type: "find", request: number, namespace: string, name: string]
   | [type: "call", request: number, address: number, method: string, args: Packed, timeoutMs: number | undefined];
 
-export type FromThread = FromInstance | Request;
+/** What an actor wrote to a standard stream. */
+export type Output = [
+  type: "output",
+  stream: "stdout" | "stderr",
+  pieces: { chunk: string | Uint8Array; encoding: BufferEncoding }[],
+];
+
+export type FromThread = FromInstance | Request | Output;
 
 export type FindActor = (namespace: string, name: string, timeoutMs: number | undefined) => Promise<object | undefined>;
 
@@ -82,9 +89,14 @@ export function transferablesOf(messages: (ToThread | FromThread)[]): ArrayBuffe
 }
 
 export function faultOf(error: unknown): Fault {
-  if (!(error instanceof TroupeError)) return { thrown: describeThrown(error) };
-  const { code, message, cause } = error;
-  return { code, message, cause: cause === undefined ? undefined : faultOf(cause) };
+  try {
+    if (!(error instanceof TroupeError)) return { thrown: describeThrown(error) };
+    const { code, message, cause } = error;
+    return { code, message, cause: cause === undefined ? undefined : faultOf(cause) };
+  } catch {
+    // A getter of the error threw in turn, which must not end the thread.
+    return { thrown: describeThrown(new Error("The actor threw something that cannot be read.")) };
+  }
 }
 
 export function errorOf(fault: Fault): unknown {

@@ -10,6 +10,14 @@ serveThread<ToThread, FromThread>(
     Reflect.set(globalThis, FIND_ACTOR, group.find);
     // Calls that were answered before one ended the thread keep their answers.
     process.on("exit", port.flush);
+    // Node's own relay lags behind the answers, so a program that ends after its last call would lose that call's output.
+    for (const name of ["stdout", "stderr"] as const) {
+      process[name]._writev = (pieces, done) => {
+        port.post(["output", name, pieces.map(({ chunk, encoding }) => ({ chunk, encoding }))]);
+        port.flush();
+        done();
+      };
+    }
     return group;
   },
   transferablesOf,

@@ -15,7 +15,7 @@ const clip = (text: unknown): string => String(text).slice(0, LONGEST_TEXT);
 
 export function describeThrown(thrown: unknown, budget = { parts: MOST_PARTS }): Thrown {
   if (!isError(thrown)) return { value: encodeOrShow(thrown) };
-  const keys = new Set(["code", "cause", ...Object.keys(thrown)].filter((key) => key in thrown));
+  const keys = new Set(["code", "cause", "errors", ...Object.keys(thrown)].filter((key) => key in thrown));
   const fields: [string, Thrown][] = [];
   for (const key of keys) {
     if (budget.parts-- > 0) fields.push([key, describeThrown(Reflect.get(thrown, key), budget)]);

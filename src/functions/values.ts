@@ -15,12 +15,12 @@ export type InlineValue = Exclude<StoredValue, { file: string }>;
  * Throws an error whose message completes "the value ...".
  */
 export function encodeValue(value: unknown): InlineValue | Buffer {
-  if (isSmallJson(value, [])) {
-    const json = JSON.stringify(value);
-    if (json.length <= MAX_INLINE_BYTES) return json;
-  }
   let bytes: Buffer;
   try {
+    if (isSmallJson(value, [])) {
+      const json = JSON.stringify(value);
+      if (json.length <= MAX_INLINE_BYTES) return json;
+    }
     bytes = serialize(value);
   } catch (error) {
     // V8 quotes the source of a function that it refuses, and that may hold a secret.

@@ -23,3 +23,10 @@ export const runnersOf = (stateDir) =>
   allProcesses().filter(
     ({ command }) => command.includes("dist/runner.js") && command.includes(`${stateDir}/runners/`),
   );
+
+/** The flags under which this Node.js runs TypeScript, as rows for a table of tests. */
+export const TYPESCRIPT_LOADERS = [
+  ["--import", "tsx"],
+  ...(process.features.typescript === undefined ? [] : [["--experimental-strip-types"]]),
+  ...(process.features.typescript ? [[]] : []),
+].map((flags) => [flags]);
