@@ -5,7 +5,7 @@ import { execa } from "execa";
 import fc from "fast-check";
 import { createRuntime } from "troupe";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { call, functionFixture, resultOf, SITES, sites } from "./support/functions.js";
+import { call, functionFixture, resultOf, SITES, sites, TYPESCRIPT_LOADERS } from "./support/functions.js";
 import { startHost } from "./support/host.js";
 import { openRuntime, startJob, tempDir } from "./support/runtime.js";
 
@@ -122,7 +122,8 @@ test.each([
   ["a module that throws", { module: functionFixture("broken.js") }, "JOB_FUNCTION_ERROR", "broken at load"],
   ["a thrown string", call("throwValue", "oops"), "JOB_FUNCTION_ERROR", "threw 'oops', which is not an Error."],
   ["a returned function", call("returnFunction"), "JOB_FUNCTION_ERROR", "returned a value that holds something"],
-  ["too much progress", call("reportTooMuch"), "JOB_FUNCTION_ERROR", "at most 4096 characters"],
+  ["too much progress", call("report", "x".repeat(5000)), "JOB_FUNCTION_ERROR", "at most 4096 characters"],
+  ["progress that is not JSON", call("report", 1n), "JOB_FUNCTION_ERROR", "progress must be a JSON value"],
 ])("%s is a typed failure", async (_name, submission, errorType, text) => {
   expect(await runtime.run(submission)).toMatchObject({ errorType, message: expect.stringContaining(text) });
 });
@@ -299,11 +300,7 @@ describe("in a program of its own", () => {
     expect((await host.ended).exitCode).toBe(0);
   });
 
-  const loaders = [
-    ["--import", "tsx"],
-    ...(process.features.typescript === undefined ? [] : [["--experimental-strip-types"]]),
-  ];
-  test.each(loaders.map((flags) => [flags]))("TypeScript loads under %j", async (nodeOptions) => {
+  test.each(TYPESCRIPT_LOADERS)("TypeScript loads under %j", async (nodeOptions) => {
     const host = startHost(
       `const runtime = await createRuntime();
       const job = { module: ${JSON.stringify(functionFixture("typed.ts"))}, exportName: "double", args: [21] };

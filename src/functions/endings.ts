@@ -203,5 +203,6 @@ function outcomeOf({ cause, outcome }: Ending): Outcome {
  * A plain exit would wait for every thread, even one that is stuck.
  */
 export function killOwnGroup(): void {
-  process.kill(-process.pid, "SIGKILL");
+  // To a container's first process, -1 would mean every process.
+  process.kill(process.pid > 1 ? -process.pid : process.pid, "SIGKILL");
 }

@@ -17,7 +17,7 @@ export class Progress {
   }
 
   report(value: unknown): void {
-    const json: string | undefined = JSON.stringify(value);
+    const json = toJson(value);
     if (json === undefined || json.length > MAX_PROGRESS_LENGTH) {
       const message = `progress must be a JSON value of at most ${MAX_PROGRESS_LENGTH} characters.`;
       throw new TroupeError("INVALID_INPUT", message, { field: "progress" });
@@ -37,5 +37,14 @@ export class Progress {
     this.close();
     this.#paidUntil = Math.max(this.#paidUntil, performance.now()) + INTERVAL_MS;
     this.#send(this.latest as string);
+  }
+}
+
+function toJson(value: unknown): string | undefined {
+  try {
+    return JSON.stringify(value);
+  } catch {
+    // It holds a BigInt or a cycle.
+    return undefined;
   }
 }
