@@ -22,6 +22,8 @@ const QUANTITIES: Quantities = {
   resources: RESOURCE_QUANTITIES,
   port: "number",
   maxRunningJobs: "number",
+  supervisorThreads: "number",
+  actorThreads: "number",
   retention: { maxAge: "Ms", maxCount: "number" },
   maxLog: "Bytes",
   eventLog: { max: "Bytes" },

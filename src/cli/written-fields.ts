@@ -12,17 +12,25 @@ const UNITS = {
   Bytes: { parse: parseSize, rule: SIZE_RULE },
 };
 
-/** The fields that take a unit, each with the ending of its name in the API, and those that are plain numbers. */
+/** The fields that take a unit, each with the ending of its name in the API, and plain numbers. `*` is any other. */
 export interface Quantities {
   [name: string]: keyof typeof UNITS | "number" | Quantities;
 }
 
-export const RESOURCE_QUANTITIES: Quantities = { cpus: "number", gpus: "number", memory: "Bytes", disk: "Bytes" };
+export const RESOURCE_QUANTITIES: Quantities = {
+  cpus: "number",
+  gpus: "number",
+  memory: "Bytes",
+  disk: "Bytes",
+  custom: { "*": "number" },
+};
 
 /** A copy with its quantities as the API takes them, and without the fields that were left empty. */
 export function withApiUnits(written: Fields, quantities: Quantities, note: Note, at: Path = []): Fields {
   const entries = Object.entries(written).flatMap(([name, value]): [string, unknown][] => {
-    const unit = Object.hasOwn(quantities, name) ? quantities[name] : undefined;
+    const kindOf = (key: string) => (Object.hasOwn(quantities, key) ? quantities[key] : undefined);
+    const isInApiUnits = typeof kindOf(writtenNameOf(name)) === "string";
+    const unit = kindOf(name) ?? (isInApiUnits ? "number" : kindOf("*"));
     const path = [...at, name];
     if (value === null) return [];
     if (unit === "number")

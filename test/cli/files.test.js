@@ -230,6 +230,15 @@ describe("settings files", () => {
     });
   });
 
+  test("take a number that is in quotes, as a template leaves it", async () => {
+    const text = '{ resources: { custom: { licences: "2" } }, actorThreads: "3", pingTimeoutMs: "500" }';
+    expect((await readSettings(newUser().write("s.yaml", text))).runtime).toEqual({
+      resources: { custom: { licences: 2 } },
+      actorThreads: 3,
+      pingTimeoutMs: 500,
+    });
+  });
+
   test("report mistakes with their places", async () => {
     const text = "port: 70000\nstate_dir: x\nexecutors:\n  a: { type: lsf }\n  b:\n    type: slurm\n    partitoin: x\n";
     expect(await mistakesIn("s.yaml", text, readSettings)).toEqual([
