@@ -25,6 +25,9 @@ export const submitRequestSchema = fields({
   entrypoint_label_selector: v.optional(strings),
 });
 
+/** The resource with which Ray's users keep a job on the node that took it. Here, that is where jobs run anyway. */
+const HEAD_NODE = "node:__internal_head__";
+
 /** Ray's names for our fields. */
 const RAY_NAMES = Object.entries({
   "resources.cpus": "entrypoint_num_cpus",
@@ -39,9 +42,13 @@ export function fromSubmitRequest(body: unknown): Submission {
   const request = parseInput(submitRequestSchema, withoutNulls(body), "The body");
   const { entrypoint, metadata, runtime_env: sent } = request;
   const id = request.submission_id || request.job_id || `raysubmit_${newId(16)}`;
+  if (/%[\da-f]{2}/i.test(id)) {
+    throw invalidInput("submission_id", "must not hold % and two hex digits, which Ray's client sends as another id");
+  }
   const tooLong = argumentProblem(`RAY_JOB_CONFIG_JSON_ENV_VAR=${jobConfigOf(id, metadata, sent)}`);
   if (tooLong) throw invalidInput("metadata", `and runtime_env go to the job in one variable, and together ${tooLong}`);
 
+  const { [HEAD_NODE]: _, ...custom } = request.entrypoint_resources ?? {};
   const runtimeEnv = sent && fromRayRuntimeEnv(sent);
   const submission = {
     id,
@@ -53,7 +60,7 @@ export function fromSubmitRequest(body: unknown): Submission {
       cpus: request.entrypoint_num_cpus ?? 0,
       gpus: request.entrypoint_num_gpus,
       memoryBytes: request.entrypoint_memory,
-      custom: request.entrypoint_resources,
+      custom: request.entrypoint_resources && custom,
     },
     labelSelector: request.entrypoint_label_selector,
     [ORIGIN]: { ray: { runtimeEnv: sent ?? null } },

@@ -11,7 +11,7 @@ const CHECKS = fileURLToPath(new URL("ray-client", import.meta.url));
 // Only Ray's client runs here. No Ray cluster is started.
 test.each([
   ["ray_client_check.py", 32],
-  ["contract_check.py", 12],
+  ["contract_check.py", 13],
 ])("Ray's own client passes %s, with the token on", async (file, cases) => {
   vi.stubEnv("PATH", `${RAY_PREFIX}/bin:${process.env.PATH}`);
   onTestFinished(() => vi.unstubAllEnvs());

@@ -148,6 +148,7 @@ test("a bad request is a 400 in Ray's own terms, and stores nothing", async () =
   const { runtime, call } = await openRay();
   for (const [fields, start] of [
     [{ submission_id: "a/b" }, "submission_id must"],
+    [{ submission_id: "a%20b" }, "submission_id must not hold %"],
     [{ submission_id: "q?x" }, "submission_id must"],
     [{ submission_id: "x".repeat(300) }, "submission_id must"],
     [{ entrypoint_num_cpus: -1 }, "entrypoint_num_cpus must"],

@@ -34,6 +34,10 @@ def test_label_selectors(jobs):
     assert (info.status, info.error_type) == (JobStatus.FAILED, "JOB_SUPERVISOR_ACTOR_UNSCHEDULABLE")
 
 
+def test_the_head_nodes_resource_is_always_there(jobs):
+    jobs.succeed("true", entrypoint_resources={"node:__internal_head__": 0.001})
+
+
 def test_stopping_a_queued_job_cancels_it(jobs):
     jobs.start(IDLE, entrypoint_resources={"licence": 1})
     queued = jobs.submit("echo ran", entrypoint_resources={"licence": 1})
