@@ -1,8 +1,10 @@
 import { readFile } from "node:fs/promises";
+import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { defaultStateDir } from "../client/index.js";
 import type { CloseMode, RuntimeOptions } from "../runtime/options.js";
 import { createRuntime, type Runtime } from "../runtime/runtime.js";
+import { isLoopback } from "../server/guard.js";
 import { type Server, serve } from "../server/index.js";
 import { CliError } from "./cli-error.js";
 import { codeForSignal } from "./exit-codes.js";
@@ -52,6 +54,7 @@ export async function serveFolder(flags: ServeFlags): Promise<number> {
     if (!options.paused && !interrupts.signal) await runtime.resume();
     // A server whose output nobody reads still serves.
     print(await banner(server, runtime, stateDir, flags)).catch(() => {});
+    if (network.host && !isLoopback(network.host)) announceToOthers(server, network);
     await interrupts.first;
 
     const { onExit: jobs = "detach" } = flags;
@@ -93,6 +96,14 @@ async function settingsFrom(flags: ServeFlags): Promise<Settings> {
     runtime,
     network: layered(file.network, { host: flags.host, port: flags.port, allowedHosts: flags.allowHost, tls }),
   };
+}
+
+function announceToOthers({ url }: Server, { host, allowedHosts, tls }: Settings["network"]): void {
+  const address = new URL(url);
+  if (host === "0.0.0.0" || host === "::") address.hostname = hostname();
+  address.hostname = allowedHosts?.[0] ?? address.hostname;
+  remark(`Other machines can connect, at ${address.origin} for one.`);
+  if (!tls) remark("Whoever can read this traffic has the token, and can run commands. See --tls-cert.", "yellow");
 }
 
 async function banner(server: Server, runtime: Runtime, stateDir: string, { inspect }: ServeFlags): Promise<string[]> {

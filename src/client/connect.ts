@@ -34,7 +34,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const isKnown = address.replace("//localhost:", "//127.0.0.1:") === local?.address;
   const token =
     options.token === undefined ? (isKnown ? local.token : findToken()) : checkToken(options.token, "token");
-  const http = new Http({ ...rest, address, token });
+  const http = new Http({ ...rest, address, token }, isKnown && !options.ca ? local.certificate : undefined);
   if (given === undefined) return new Client(address, new TroupeBackend(http, true));
 
   const { troupe } = await http.json<{ troupe?: { hostname: string } }>({ path: "/api/version", retryForMs: 0 });

@@ -1,4 +1,5 @@
 import type { Agent, IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import type { RequestOptions } from "node:https";
 import type { Readable } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import { codeOf, type ErrorCode, messageOf, TroupeError } from "../../actors/errors.js";
@@ -65,17 +66,22 @@ export class Http {
   readonly ca: Buffer | undefined;
   /** No request that changes anything is sent before this resolves. */
   changesWaitFor: Promise<void> | undefined;
-  readonly #retryForMs: number;
+  readonly retryForMs: number;
+  readonly #trust: RequestOptions & { allowPartialTrustChain?: boolean };
   readonly #module: typeof import("node:http");
   readonly #agent: Agent;
   readonly #underWay = new Set<Cuttable>();
   #isClosed = false;
 
-  constructor({ address, token, headers, ca, retryForMs = DEFAULT_RETRY_FOR_MS }: HttpOptions) {
+  /** `pinned` is the one certificate to accept, whoever signed it and whatever names it has. */
+  constructor({ address, token, headers, ca, retryForMs = DEFAULT_RETRY_FOR_MS }: HttpOptions, pinned?: string) {
     this.address = parseAddress(address);
     this.headers = { ...(token && { authorization: `Bearer ${token}` }), ...headers };
     this.ca = ca === undefined ? undefined : Buffer.from(ca);
-    this.#retryForMs = retryForMs;
+    this.#trust = pinned
+      ? { ca: pinned, allowPartialTrustChain: true, checkServerIdentity: () => undefined }
+      : { ca: this.ca };
+    this.retryForMs = retryForMs;
     // An import would also evaluate the module's lazy exports, which on later Nodes load all of `fetch`.
     this.#module = process.getBuiltinModule(this.address.startsWith("https:") ? "node:https" : "node:http") as never;
     this.#agent = new this.#module.Agent({ keepAlive: true, maxSockets: MAX_SOCKETS, timeout: SILENCE_MS });
@@ -102,7 +108,7 @@ export class Http {
 
   /** Repeats `attempt` with back-off while it fails in a way that may pass. */
   async retrying<Result>(request: Omit<HttpRequest, "path">, attempt: () => Promise<Result>): Promise<Result> {
-    const { signal, retryForMs = this.#retryForMs } = request;
+    const { signal, retryForMs = this.retryForMs } = request;
     let deadline: number | undefined;
     for (let backoffMs = FIRST_BACKOFF_MS; ; backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS)) {
       this.checkWanted(signal);
@@ -144,7 +150,7 @@ export class Http {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const agent = isStream ? false : this.#agent;
       const allHeaders = { ...(typeof body === "string" && JSON_CONTENT), ...this.headers, ...headers };
-      const options = { method, headers: allHeaders, agent, signal, ca: this.ca, timeout: silenceMs };
+      const options = { method, headers: allHeaders, agent, signal, ...this.#trust, timeout: silenceMs };
       const request = this.#module.request(this.address + path, options, resolve).on("error", reject);
       request.once("close", this.track(request));
       request.on("timeout", () => request.destroy(Object.assign(new Error("it fell silent"), { code: "ETIMEDOUT" })));

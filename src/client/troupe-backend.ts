@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { codeOf } from "../../actors/errors.js";
+import { codeOf, TroupeError } from "../../actors/errors.js";
 import type { LogOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage, ListOptions } from "../jobs/listing.js";
@@ -10,6 +10,8 @@ import { clientClosed, type Http } from "./http.js";
 import { LOG_OFFSET_HEADER, pathPartOf, queryOf } from "./protocol.js";
 
 const RESUME_MS = 20;
+/** A proxy may cut a stream that has long been quiet. One that breaks sooner than this, with nothing sent, is at fault. */
+const SOUND_STREAM_MS = 1000;
 
 function pathOf({ id, submittedAt }: JobRef, suffix = "", query?: object): string {
   return `/v1/jobs/${pathPartOf(id)}${suffix}${queryOf({ ...query, submittedAt })}`;
@@ -78,17 +80,27 @@ export class TroupeBackend implements Backend {
   }
 
   async *streamLogs(job: JobRef, { signal, ...options }: LogOptions & { follow?: boolean }): AsyncGenerator<Buffer> {
-    for (let query = options; ; await delay(RESUME_MS)) {
+    let brokenSince: number | undefined;
+    for (let query = options; ; ) {
       const response = await this.http.open({ path: pathOf(job, "/logs", query), signal, silenceMs: 0 });
-      let offset = Number(response.headers[LOG_OFFSET_HEADER]);
+      const [openedAt, start] = [performance.now(), Number(response.headers[LOG_OFFSET_HEADER])];
+      let offset = start;
       try {
         for await (const chunk of response) {
           offset += chunk.length;
           yield chunk;
         }
         return;
-      } catch {
+      } catch (cause) {
         this.http.checkWanted(signal);
+        const now = performance.now();
+        brokenSince = offset > start || now - openedAt > SOUND_STREAM_MS ? undefined : (brokenSince ?? now);
+        const brokenMs = now - (brokenSince ?? now);
+        if (brokenMs > this.http.retryForMs) {
+          const message = `The log of job ${JSON.stringify(job.id)} keeps breaking off. The server's own output says why.`;
+          throw new TroupeError("SERVER_ERROR", message, { cause });
+        }
+        await delay(Math.min(RESUME_MS + brokenMs, SOUND_STREAM_MS));
         query = { ...options, tail: undefined, offset };
       }
     }

@@ -1,11 +1,16 @@
 import { pipeline } from "node:stream/promises";
 import type { FastifyReply, FastifyRequest } from "fastify";
+import { codeOf } from "../../actors/errors.js";
 import type { Job } from "../jobs/job.js";
 import { BACKSTAGE, type Backstage } from "../runtime/backstage.js";
 import type { Runtime } from "../runtime/runtime.js";
 import type { JobRecord } from "../store/records.js";
 import { jobNotFound } from "./errors.js";
+import type { ServeSettings } from "./options.js";
 import { Packages } from "./packages.js";
+
+// Proxies close a connection that has been silent for a minute or so.
+export const HEARTBEAT_MS = 15_000;
 
 export type JobRequest = FastifyRequest<{ Params: { id: string }; Querystring: { submittedAt?: string } }>;
 
@@ -22,13 +27,15 @@ export class ServerContext {
   readonly token: string;
   /** Known once the server listens. */
   url = "";
+  readonly #onError: ServeSettings["onError"];
   readonly #longRequests = new Set<AbortController>();
 
-  constructor(runtime: Runtime, token: string) {
+  constructor({ runtime, onError }: ServeSettings, token: string) {
     this.runtime = runtime;
     this.backstage = runtime[BACKSTAGE];
     this.packages = new Packages(this.backstage);
     this.token = token;
+    this.#onError = onError;
   }
 
   /** With `?submittedAt=`, a later job that has the same id does not count. */
@@ -55,12 +62,18 @@ export class ServerContext {
   cutOffLongRequests(): void {
     for (const controller of this.#longRequests) controller.abort();
   }
-}
 
-/** Sends the head at once, and then each chunk when the client is ready for it. A failure cuts the reply short. */
-export async function sendStream(reply: FastifyReply, type: string, chunks: AsyncIterable<string | Uint8Array>) {
-  const headers = { ...reply.getHeaders(), "content-type": type, "x-accel-buffering": "no" };
-  reply.hijack();
-  reply.raw.writeHead(200, headers as Record<string, string>).flushHeaders();
-  await pipeline(chunks, reply.raw).catch(() => {});
+  /** Sends the head at once, and then each chunk when the client is ready for it. A failure cuts the reply short. */
+  async sendStream(reply: FastifyReply, type: string, chunks: AsyncIterable<string | Uint8Array>): Promise<void> {
+    const headers = { ...reply.getHeaders(), "content-type": type, "x-accel-buffering": "no" };
+    reply.hijack();
+    reply.raw.writeHead(200, headers as Record<string, string>).flushHeaders();
+    await pipeline(chunks, reply.raw).catch((error) => this.reportBrokenStream(error));
+  }
+
+  /** Most streams break because their client left, or the runtime closed. One that a file broke is our fault. */
+  reportBrokenStream(error: unknown): void {
+    const { syscall } = Object(error) as NodeJS.ErrnoException;
+    if (syscall && !syscall.startsWith("write") && codeOf(error) !== "ECONNRESET") this.#onError?.(error);
+  }
 }

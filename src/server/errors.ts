@@ -36,7 +36,7 @@ export function sendError(reply: FastifyReply, error: TroupeError, status = STAT
   const { code, message, field } = error;
   reply.code(status);
   if (status === 401) reply.header("www-authenticate", "Bearer");
-  // Ray's clients show the body to their user as it is.
-  if (reply.request.url.startsWith("/api/")) reply.type("text/plain; charset=utf-8").send(message);
+  // Ray's clients show the body to their user, and add a full stop.
+  if (reply.request.url.startsWith("/api/")) reply.type("text/plain; charset=utf-8").send(message.replace(/\.$/, ""));
   else reply.send({ code, message, field });
 }

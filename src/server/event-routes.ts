@@ -5,13 +5,11 @@ import { JOB_EVENTS } from "../client/protocol.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { fields } from "../jobs/validation.js";
 import type { Runtime, RuntimeEvents } from "../runtime/runtime.js";
-import type { ServerContext } from "./context.js";
+import { HEARTBEAT_MS, type ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
 import { described } from "./route-docs.js";
 
 export const MAX_EVENT_BACKLOG_BYTES = 16 * 2 ** 20;
-// Proxies close a connection that has been silent for a minute or so.
-const HEARTBEAT_MS = 15_000;
 
 const EVENTS_RULE = `must be among ${JOB_EVENTS.join(", ")}`;
 const eventsQuery = fields({ events: v.optional(v.array(v.picklist(JOB_EVENTS, EVENTS_RULE), EVENTS_RULE)) });

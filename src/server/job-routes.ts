@@ -13,7 +13,7 @@ import { logRangeOf } from "../logs/job-log.js";
 import { startOfLastLines } from "../logs/last-lines.js";
 import { type LogRange, sizeOfLog } from "../logs/read-log.js";
 import { logPathOf } from "../store/state-folder.js";
-import { type JobRequest, type ServerContext, sendStream } from "./context.js";
+import type { JobRequest, ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
 import { described } from "./route-docs.js";
 import { submitOnce } from "./submitting.js";
@@ -102,7 +102,11 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
     const range = logRangeOf(record, { tail, attempt, offset: skipped });
     const offset = skipped + (await bytesBeforeTail(logPathOf(context.backstage.folder.path, record), range));
     reply.header(LOG_OFFSET_HEADER, offset);
-    await sendStream(reply, replyType, job.streamLogs({ attempt, offset, follow, signal: context.signalFor(reply) }));
+    await context.sendStream(
+      reply,
+      replyType,
+      job.streamLogs({ attempt, offset, follow, signal: context.signalFor(reply) }),
+    );
   });
 }
 

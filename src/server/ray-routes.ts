@@ -11,7 +11,7 @@ import { toRayRecord } from "../ray/job-record.js";
 import { rayLogText } from "../ray/log-text.js";
 import { fromSubmitRequest, inRayTerms, submitRequestSchema } from "../ray/submit-request.js";
 import { RAY_API_VERSION, RAY_VERSION } from "../ray/wire.js";
-import { type FoundJob, type JobRequest, type ServerContext, sendStream } from "./context.js";
+import { type FoundJob, HEARTBEAT_MS, type JobRequest, type ServerContext } from "./context.js";
 import { portCookieFor, TOKEN_COOKIE } from "./guard.js";
 import { MAX_PACKAGE_BYTES, packageTooBig } from "./packages.js";
 import { described } from "./route-docs.js";
@@ -69,7 +69,7 @@ export function addRayRoutes(app: FastifyInstance, context: ServerContext): void
       }
       yield "]";
     }
-    await sendStream(reply, JSON_TYPE, allPages());
+    await context.sendStream(reply, JSON_TYPE, allPages());
   });
 
   app.get("/api/jobs/:id", described("Get a job"), async (request: JobRequest) => {
@@ -90,7 +90,7 @@ export function addRayRoutes(app: FastifyInstance, context: ServerContext): void
 
   app.get("/api/jobs/:id/logs", described("Get a job's whole log"), async (request: JobRequest, reply) => {
     const { job, record } = await context.find(request);
-    await sendStream(reply, JSON_TYPE, asLogsReply(rayLogText(job, record, false, context.signalFor(reply))));
+    await context.sendStream(reply, JSON_TYPE, asLogsReply(rayLogText(job, record, false, context.signalFor(reply))));
   });
 
   const followed = new WeakMap<FastifyRequest, FoundJob>();
@@ -101,7 +101,7 @@ export function addRayRoutes(app: FastifyInstance, context: ServerContext): void
     // Before the handshake, so that an unknown id is a 404.
     preHandler: async (request) => void followed.set(request, await context.find(request as JobRequest)),
     handler: () => Promise.reject(invalidInput("This route", "is a websocket. Over plain HTTP, drop /tail")),
-    wsHandler: (socket, request) => tail(followed.get(request) as FoundJob, socket),
+    wsHandler: (socket, request) => tail(followed.get(request) as FoundJob, socket, context),
   });
 
   const packageUrl = "/api/packages/gcs/:name";
@@ -130,16 +130,21 @@ async function* asLogsReply(log: AsyncIterable<string>): AsyncGenerator<string> 
 }
 
 /** Closes only once the final status is stored, which is when `ray job submit` reads it. */
-async function tail({ job, record }: FoundJob, socket: WebSocket): Promise<void> {
+async function tail({ job, record }: FoundJob, socket: WebSocket, context: ServerContext): Promise<void> {
   const left = new AbortController();
   socket.once("close", () => left.abort());
+  // A pong asks for no answer, which a slow reader might send to a socket that has closed.
+  const heartbeat = setInterval(() => socket.pong(), HEARTBEAT_MS);
   try {
     for await (const text of rayLogText(job, record, true, left.signal)) {
       await new Promise<void>((resolve, reject) => socket.send(text, (error) => (error ? reject(error) : resolve())));
     }
     socket.close(1000);
-  } catch {
+  } catch (error) {
+    context.reportBrokenStream(error);
     // Ray's client takes any close frame for success.
     socket.terminate();
+  } finally {
+    clearInterval(heartbeat);
   }
 }

@@ -38,8 +38,9 @@ export function addRuntimeRoutes(app: FastifyInstance, { runtime }: ServerContex
   };
   const { doc } = described("Answer 200 while the server can take jobs").config;
   app.get("/healthz", { config: { isOpen: true, doc } }, checkHealth);
+  app.head("/healthz", { config: { isOpen: true } }, checkHealth);
   // Where probes that were set up for Ray look.
   for (const path of ["/api/healthz", "/api/gcs_healthz", "/api/local_raylet_healthz"]) {
-    app.get(path, { config: { isOpen: true } }, () => checkHealth().then(() => "success"));
+    app.get(path, { config: { isOpen: true }, exposeHeadRoute: true }, () => checkHealth().then(() => "success"));
   }
 }

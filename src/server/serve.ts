@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { rm } from "node:fs/promises";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -5,6 +6,7 @@ import type { FastifyInstance } from "fastify";
 import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
 import { type LocalServer, SERVER_FILE } from "../client/local-server.js";
 import { withholdFromJobs } from "../process/host-environment.js";
+import { readProcess } from "../process/process-table.js";
 import { BACKSTAGE } from "../runtime/backstage.js";
 import { replaceFile } from "../store/durable-files.js";
 import { createApp } from "./app.js";
@@ -33,12 +35,19 @@ export async function serve(options: ServeOptions): Promise<Server> {
   const { folder } = settings.runtime[BACKSTAGE];
   const { token, tokenPath } = await chooseToken(settings.token, folder);
   withholdFromJobs(token);
-  const context = new ServerContext(settings.runtime, token);
+  const context = new ServerContext(settings, token);
   const app = await createApp(context, settings);
   const serverFile = join(folder.path, SERVER_FILE);
   try {
     context.url = await listen(app, settings);
-    const local: LocalServer = { address: context.url, token, pid: process.pid };
+    const local: LocalServer = {
+      address: context.url,
+      token,
+      pid: process.pid,
+      birth: readProcess(process.pid)?.birth,
+      // The first one only. The text may also hold its issuers, or its key.
+      certificate: settings.tls && new X509Certificate(settings.tls.cert).toString(),
+    };
     if (!folder.isTemporary) await replaceFile(serverFile, JSON.stringify(local));
   } catch (error) {
     await app.close();

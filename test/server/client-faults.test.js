@@ -1,8 +1,8 @@
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { connect } from "troupe/client";
+import { connect, findServer } from "troupe/client";
 import { expect, test } from "vitest";
 import { startJob, tempDir, untilFile } from "../support/runtime.js";
 import { openClient, openProxy, openServer } from "../support/server.js";
@@ -101,4 +101,24 @@ test("a thousand waits share a few connections", async () => {
   expect(proxy.connections()).toBeLessThan(70);
   await Promise.all(batch.map(async ({ id }) => (await runtime.getJob(id)).stop()));
   expect((await waits).map(({ id, status }) => [id, status])).toEqual(batch.map(({ id }) => [id, "STOPPED"]));
+});
+
+test("a log that the server cannot read is an error on both sides, and is not asked for without end", async () => {
+  const [stateDir, faults] = [tempDir(), []];
+  const { runtime } = await openServer({ stateDir }, { onError: (error) => faults.push(error) });
+  const { id } = await runtime.run({ entrypoint: "echo a" });
+  const log = join(stateDir, "logs", readdirSync(join(stateDir, "logs"))[0]);
+  rmSync(log);
+  mkdirSync(join(log, "not-a-file"), { recursive: true });
+  const job = await (await openClient({ stateDir, retryForMs: 100 })).getJob(id);
+  await expect(job.logs()).rejects.toMatchObject({ code: "SERVER_ERROR", message: expect.stringContaining(id) });
+  expect(faults[0]).toMatchObject({ code: "EISDIR" });
+});
+
+test.runIf(process.platform === "linux")("a dead server's pid in other hands is not taken for the server", async () => {
+  const stateDir = tempDir();
+  await openServer({ stateDir });
+  const path = join(stateDir, "server.json");
+  writeFileSync(path, JSON.stringify({ ...JSON.parse(readFileSync(path, "utf8")), pid: process.ppid }));
+  expect(findServer(stateDir)).toBeUndefined();
 });

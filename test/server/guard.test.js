@@ -68,6 +68,9 @@ test("the health checks and the authentication mode are open, though not to a fo
   const { server } = await openServer();
   expect((await send(`${server.url}/healthz`)).body).toEqual({ status: "ok" });
   expect((await send(`${server.url}/api/gcs_healthz`)).body).toBe("success");
+  for (const path of ["/healthz", "/api/gcs_healthz"]) {
+    expect((await fetch(server.url + path, { method: "HEAD" })).status).toBe(200);
+  }
   expect((await send(`${server.url}/api/authentication_mode`)).body).toEqual({ authentication_mode: "token" });
   expect((await send(`${server.url}/healthz`, { headers: { host: "rebound.example" } })).status).toBe(403);
 });
@@ -87,7 +90,7 @@ test("a generated token is private and outlasts the server, which local clients 
   expect(server.url).toMatch(/^http:\/\/127\.0\.0\.1:\d+$/);
   expect(readFileSync(server.tokenPath, "utf8").trim()).toBe(server.token);
   for (const file of ["token", "server.json"]) expect(statSync(join(stateDir, file)).mode & 0o777).toBe(0o600);
-  expect(findServer(stateDir)).toEqual({ address: server.url, token: server.token, pid: process.pid });
+  expect(findServer(stateDir)).toMatchObject({ address: server.url, token: server.token, pid: process.pid });
   await server.close();
   expect(findServer(stateDir)).toBeUndefined();
 
