@@ -39,7 +39,7 @@ test("the upload converter finishes a conversion although it is killed just afte
   const cwd = tempDir();
   onTestFinished(() => expect.poll(() => processesMarked(cwd)).toEqual([]));
   async function startApp() {
-    const app = execa(process.execPath, [`${ROOT}examples/upload-converter/app.js`], {
+    const app = execa(process.execPath, [`${ROOT}examples/upload-converter/app.mjs`], {
       cwd,
       env: { PORT: "0" },
       reject: false,

@@ -2,6 +2,8 @@
 # A parameter sweep through Ray's own CLI. Start `troupe serve`, paste the exports that it prints, and run this.
 set -eu
 cd "$(dirname "$0")"
+# With no address, Ray's CLI would look for a cluster of its own.
+: "${RAY_ADDRESS:?is not set. Start troupe serve, and paste the exports that it prints}"
 rates="0.001 0.01 0.3 0.9"
 sweep="sweep-$(date +%s)"
 

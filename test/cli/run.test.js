@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
@@ -184,18 +184,14 @@ describe("troupe run with a batch", () => {
     expect((await troupe("run -f jobs.yaml --state-dir s --id-prefix 2-")).exitCode).toBe(0);
   });
 
-  test("builds the example pipeline", async () => {
-    const OUT = join(tempDir(), "out");
-    const { stderr, exitCode } = await newUser().troupe([
-      "run",
-      "-f",
-      `${ROOT}examples/build-pipeline/jobs.yaml`,
-      "--env",
-      `OUT=${OUT}`,
-    ]);
+  test("builds the example pipeline, away from the repository", async () => {
+    const { home, troupe } = newUser();
+    cpSync(`${ROOT}examples/build-pipeline`, join(home, "example"), { recursive: true });
+    const OUT = join(home, "out");
+    const { stderr, exitCode } = await troupe(["run", "-f", "example/jobs.yaml", "--env", `OUT=${OUT}`]);
     expect([stderr, exitCode]).toEqual([expect.stringContaining("6 succeeded"), 0]);
-    expect((await execa("tar", ["-tf", join(OUT, "words-1.0.0.tar.gz")])).stdout).toBe("words.cjs");
-    expect((await execa(process.execPath, [join(OUT, "words.cjs"), "--version"])).stdout).toBe("1.0.0");
+    expect((await execa("tar", ["-tf", join(OUT, "words-1.0.0.tar.gz")])).stdout).toContain("words/main.mjs");
+    expect((await execa(process.execPath, [join(OUT, "words/main.mjs"), "--version"])).stdout).toBe("1.0.0");
   });
 });
 

@@ -1,9 +1,10 @@
 // A web app that converts uploads in the background. Kill it and start it again: no conversion is lost.
 //
-//   node examples/upload-converter/app.js
+//   node app.mjs                                         # in any project that has troupe installed
 //   curl --data-binary @big.log localhost:3000/uploads   # answers at once, with an id
 //   curl localhost:3000/uploads/ID                       # status and progress
-//   curl -O localhost:3000/uploads/ID/result
+//   curl -o big.log.br localhost:3000/uploads/ID/result  # waits for the conversion
+//   curl -X DELETE localhost:3000/uploads/ID             # stops it
 import { randomUUID } from "node:crypto";
 import { createReadStream, createWriteStream } from "node:fs";
 import { mkdir } from "node:fs/promises";
@@ -19,7 +20,7 @@ const pathsOf = (id) => [resolve("uploads", id), resolve("uploads", `${id}.br`)]
 async function accept(request) {
   const id = randomUUID();
   await pipeline(request, createWriteStream(pathsOf(id)[0]));
-  const module = new URL("convert.js", import.meta.url);
+  const module = new URL("convert.mjs", import.meta.url);
   await runtime.submit({ id, module, exportName: "compress", args: pathsOf(id), timeoutMs: 600_000, retries: 1 });
   return { id };
 }
@@ -43,7 +44,12 @@ async function answer(request, response) {
   await pipeline(createReadStream(pathsOf(job.id)[1]), response);
 }
 
-const server = createServer((request, response) => answer(request, response).catch(() => response.destroy()));
+const server = createServer((request, response) =>
+  answer(request, response).catch((error) => {
+    console.error(error);
+    response.destroy();
+  }),
+);
 server.listen(Number(process.env.PORT ?? 3000), "127.0.0.1", () => {
   console.log(`Listening on http://127.0.0.1:${server.address().port}`);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { countWords } from "../src/count.js";
+import { countWords } from "../src/count.mjs";
 
 test("counts words whatever their case", () => {
   assert.deepEqual(countWords("Café, café; tea."), [
