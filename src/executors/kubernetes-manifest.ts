@@ -17,14 +17,14 @@ export interface PodSettings {
 }
 
 // Process 1 ignores signals, and takes the container with it when it exits. So it passes a stop on to its process
-// group, and waits for the rest to leave. Its complaint about a signal is what tells that from an exit code.
+// group, and waits for the rest to leave. Its complaint about a signal is what tells that from an exit code. No
+// command may come before the `wait`: the shell could reap the job there, and would then not complain.
 const SHELL_LINE_KEEPER = `trap 'trap "" TERM; stopping=1; kill -s TERM 0' TERM
 /bin/sh -c "$1" 2>&1 &
-job=$!
-wait $job 2>/dev/termination-log
+wait $! 2>/dev/termination-log
 code=$?
 if [ -n "$stopping" ]; then
-  wait $job 2>/dev/termination-log
+  wait $! 2>/dev/termination-log
   code=$?
   while set -- /proc/[0-9]*; [ $# -gt 1 ]; do sleep 1; done
 fi
