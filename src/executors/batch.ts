@@ -91,7 +91,8 @@ function batchAdapter(engine: BatchEngine, root: string, binDirectory: string | 
     if (failure) return ended({ ...row.outcome, ...own, failure });
     // A job that finished by itself keeps its result, even if a cancel reached the engine before the news did.
     if (own && (wasCutShort || !row.wasCancelled || own.exitCode !== 0)) {
-      const isDisputed = own.exitCode === 0 && !wasCutShort && (exitCode || signal);
+      // The row may be that of a repeated submit, which ran nothing.
+      const isDisputed = row.id === status.claimedBy && own.exitCode === 0 && !wasCutShort && (exitCode || signal);
       return ended(isDisputed ? row.outcome : own, wasCutShort);
     }
     if (row.wasCancelled || wasCutShort) return ended(row.outcome, true);
