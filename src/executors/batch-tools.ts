@@ -7,6 +7,12 @@ const MAX_OUTPUT_BYTES = 500_000_000;
 // They describe the login session on this machine, and mislead programs on another.
 const SESSION_VARIABLE = /^(XDG_(RUNTIME_DIR|SESSION_)|DBUS_)/;
 
+export interface ToolOptions {
+  input?: string;
+  /** The names of the host's variables that the program must not see. */
+  without?: RegExp;
+}
+
 export interface ToolResult {
   stdout: string;
   /** What it said, if it failed. */
@@ -14,14 +20,15 @@ export interface ToolResult {
 }
 
 /** Runs one of an engine's programs. It throws if the program could not run, or was cut short. */
-export type Tool = (program: string, args: readonly string[], options?: { input?: string }) => Promise<ToolResult>;
+export type Tool = (program: string, args: readonly string[], options?: ToolOptions) => Promise<ToolResult>;
 
 export function toolsIn(binDirectory: string | undefined, cancelSignal: AbortSignal): Tool {
-  return async (program, args, { input = "" } = {}) => {
+  return async (program, args, { input = "", without } = {}) => {
+    const isPassedOn = (name: string): boolean => !SESSION_VARIABLE.test(name) && !without?.test(name);
     const { execa } = await import("execa");
     const result = await execa(binDirectory ? join(binDirectory, program) : program, args, {
       input,
-      env: Object.fromEntries(Object.entries(hostEnvironment()).filter(([name]) => !SESSION_VARIABLE.test(name))),
+      env: Object.fromEntries(Object.entries(hostEnvironment()).filter(([name]) => isPassedOn(name))),
       extendEnv: false,
       cwd: "/",
       timeout: TOOL_TIMEOUT_MS,

@@ -9,7 +9,7 @@ export {
   type Trouble,
 } from "./adapter.js";
 export { type BatchEngine, type BatchOptions, type BatchRow, batchExecutor } from "./batch.js";
-export type { Tool, ToolResult } from "./batch-tools.js";
+export type { Tool, ToolOptions, ToolResult } from "./batch-tools.js";
 export { clusterExecutor } from "./cluster-executor.js";
 export { clusterFailures } from "./cluster-failures.js";
 export { type GridEngineOptions, gridEngine } from "./grid-engine.js";

@@ -45,6 +45,9 @@ const optionsSchema = fields({
 const NOT_NOW = /connect failure|standby mode|MaxSubmit|temporarily|try again/i;
 const NO_ANSWER = /timed out|Unable to contact|Zero Bytes|Communication|Connection|Unexpected (message|missing)/i;
 
+// A user's own defaults, such as SQUEUE_PARTITION, would hide our jobs or spare them from a cancel.
+const UNFILTERED = { without: /^(SQUEUE|SACCT|SCANCEL)_/ };
+
 const FAILURES: Record<string, Failure> = {
   OUT_OF_MEMORY: clusterFailures.outOfMemory("Slurm killed it at its memory limit."),
   TIMEOUT: clusterFailures.outOfTime(NAME),
@@ -93,7 +96,7 @@ function slurmEngine(siteArgs: string[]): BatchEngine {
     async list(tool) {
       const format = "Name:|,JobID:|,State:|,exit_code:|,Reason:";
       const lines = outputOf(
-        await tool("squeue", ["--me", "--all", "--noheader", "--states=all", `--Format=${format}`]),
+        await tool("squeue", ["--me", "--all", "--noheader", "--states=all", `--Format=${format}`], UNFILTERED),
       );
       return columnsOf(lines).map(([key, id, state, waitStatus, reason]) => {
         const status = Number(waitStatus);
@@ -106,7 +109,7 @@ function slurmEngine(siteArgs: string[]): BatchEngine {
       const rows: BatchRow[] = [];
       for (const ids of inBatches(tasks.flatMap(({ id }) => id ?? []))) {
         const query = ["--allocations", "--noheader", "--parsable2", "--format=JobName,JobID,State,ExitCode"];
-        const result = await tool("sacct", [...query, `--jobs=${ids.join(",")}`]);
+        const result = await tool("sacct", [...query, `--jobs=${ids.join(",")}`], UNFILTERED);
         hasAccounting = !/accounting storage is disabled/i.test(result.problem ?? "");
         if (!hasAccounting) return undefined;
         for (const [key, id, state, codes] of columnsOf(outputOf(result))) {
@@ -120,7 +123,7 @@ function slurmEngine(siteArgs: string[]): BatchEngine {
     },
 
     async cancel(ids, tool) {
-      for (const some of inBatches(ids)) outputOf(await tool("scancel", ["--quiet", ...some]));
+      for (const some of inBatches(ids)) outputOf(await tool("scancel", ["--quiet", ...some], UNFILTERED));
     },
   };
 }

@@ -6,13 +6,18 @@ import { batchEngine, describeBatchEngine } from "./batch.js";
 import { describeContract, say } from "./contract.js";
 import { eventually, testOn } from "./stage.js";
 
+// Defaults that a user may have for these programs. They must not reach ours.
+process.env.SQUEUE_PARTITION = "elsewhere";
+process.env.SCANCEL_ACCOUNT = "another";
+const operator = execa({ env: { SQUEUE_PARTITION: undefined, SCANCEL_ACCOUNT: undefined } });
+
 const slurm = batchEngine({
   name: `Slurm ${process.env.SLURM_ACCOUNTING ? "with" : "without"} accounting`,
   kind: "slurm",
   programs: ["sbatch", "squeue", "sacct", "scancel"],
   identity: "$SLURM_JOB_ID",
-  cancel: (id) => execa("scancel", [id]),
-  cancelNamed: (name) => execa("scancel", ["--name", name]),
+  cancel: (id) => operator("scancel", [id]),
+  cancelNamed: (name) => operator("scancel", ["--name", name]),
 
   async queue(stage, options) {
     return { runtime: await stage.open(options), fields: { resources: { cpus: 64 } }, reason: /PartitionConfig/ };
@@ -58,7 +63,7 @@ describe.concurrent(slurm.name, () => {
     await first.close();
     stage.touch("go");
     const ids = stage.read("ids").trim().replace("\n", ",");
-    await eventually(async () => expect((await execa("squeue", ["--noheader", `--jobs=${ids}`])).stdout).toBe(""));
+    await eventually(async () => expect((await operator("squeue", ["--noheader", `--jobs=${ids}`])).stdout).toBe(""));
     stage.touch("forget");
 
     const second = await stage.open(options);
