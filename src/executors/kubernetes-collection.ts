@@ -1,10 +1,11 @@
 import { createInterface } from "node:readline";
 import type { KubernetesObject } from "@kubernetes/client-node";
-import type { KubernetesApi } from "./kubernetes-api.js";
+import { hasStatus, type KubernetesApi } from "./kubernetes-api.js";
 import { KEY_LABEL } from "./kubernetes-manifest.js";
 
 // A watch can die silently, so even a quiet collection is listed this often.
 const LONGEST_CACHE_MS = 10_000;
+const GONE = 410;
 const WATCH_SECONDS = "300";
 
 export const keyOfObject = ({ metadata }: KubernetesObject): string => metadata?.labels?.[KEY_LABEL] ?? "";
@@ -60,8 +61,9 @@ export class Collection<Item extends KubernetesObject> {
         if (type !== "ERROR") this.#onEvent(object, type === "DELETED");
         this.invalidate();
       }
-    } catch {
-      // Until a watch holds, every poll lists.
+    } catch (error) {
+      // Until a watch holds, every poll lists. One from a version that is too old never would.
+      if (hasStatus(error, GONE)) this.#watchedTo = undefined;
     } finally {
       this.#isWatching = false;
     }
