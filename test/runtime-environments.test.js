@@ -85,6 +85,7 @@ test.each([
   ["has an absolute name", () => writeZip({ [join(tempDir(), "escaped")]: "" }), "absolute path"],
   ["links out", () => writeZip({ a: { link: "../.." } }), "leads outside"],
   ["links out in two steps", () => writeZip({ a: { link: "." }, b: { link: "a/.." } }), "leads outside"],
+  ["links out to nothing", () => writeZip({ a: { link: "." }, b: { link: "a/../absent" } }), "leads outside"],
   ["writes through a link", () => writeZip({ a: { link: "." }, "a/b": { link: ".." }, "b/escaped": "" }), "EEXIST"],
   [
     "unpacks past the limit",

@@ -78,9 +78,13 @@ async function createLinks(root: string, links: ReadonlyMap<string, string>): Pr
     if (!staysInside(name, target)) throw leadsOutside(name);
     await symlink(target, join(root, name));
   }
-  // One link can climb out by way of another.
-  for (const name of links.keys()) {
-    if (!isWithin(root, await realpath(join(root, name)).catch(() => root))) throw leadsOutside(name);
+  // One link can climb out by way of another. A broken one is judged by where a write through it would land.
+  for (const [name, target] of links) {
+    const path = join(root, name);
+    const place = await realpath(path)
+      .catch(() => realpath(`${dirname(path)}/${dirname(target)}`))
+      .catch(() => root);
+    if (!isWithin(root, place)) throw leadsOutside(name);
   }
 }
 
