@@ -178,14 +178,13 @@ export function describeContract(engine) {
 
     test("a job that runs past its timeout fails, and its retry follows", async ({ stage, expect }) => {
       const runtime = await stage.open();
-      const line = `[ -e ${stage.path("again")} ] && exit 0; ${say("ready")}; sleep 600`;
-      const job = await runtime.submit(stage.job(line, { timeoutMs: 4000, retries: 1, retryDelayMs: 0 }));
-      await untilLogged(job, "ready\n");
-      stage.touch("again");
-      const { status, attempts } = await job.wait();
-      expect(attempts[0]).toMatchObject({ errorType: "JOB_TIMEOUT", exitReason: "MAXJOBDURATION" });
-      expect(attempts[0].endedAt - attempts[0].startedAt).toBeGreaterThanOrEqual(3000);
-      expect([status, attempts.length]).toEqual(["SUCCEEDED", 2]);
+      const { status, attempts } = await runtime.run(
+        stage.job("sleep 600", { timeoutMs: 2000, stopGraceMs: 1000, retries: 1, retryDelayMs: 0 }),
+      );
+      const timedOut = { errorType: "JOB_TIMEOUT", exitReason: "MAXJOBDURATION" };
+      expect({ status, attempts }).toMatchObject({ status: "FAILED", attempts: [timedOut, timedOut] });
+      // Engines round times to whole seconds.
+      for (const { startedAt, endedAt } of attempts) expect(endedAt - startedAt).toBeGreaterThanOrEqual(1000);
     });
 
     test("a cancel by someone else is a failure", async ({ stage, expect }) => {

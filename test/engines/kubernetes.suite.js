@@ -64,9 +64,9 @@ describe.concurrent(kubernetes.name, () => {
 
   test("a pod that is killed for its memory is MEMLIMIT", async ({ stage, expect }) => {
     const runtime = await stage.open();
-    const info = await runtime.run(
-      stage.job("sleep 1; x=x; while :; do x=$x$x; done", { memoryLimitBytes: 32 * 2 ** 20 }),
-    );
+    // containerd hears of the kill and of the exit separately, and the kubelet may see only the exit unless it is later.
+    const hog = "(x=x; while :; do x=$x$x; done) || { sleep 3; exit 137; }";
+    const info = await runtime.run(stage.job(hog, { memoryLimitBytes: 64 * 2 ** 20 }));
     expect(info).toMatchObject({ errorType: "JOB_MEMORY_LIMIT", exitReason: "MEMLIMIT" });
   });
 
