@@ -53,6 +53,20 @@ const MEANT = {
 
 const listOf = (value: unknown): unknown => (typeof value === "string" ? [value] : value);
 
+/** Compose also takes a list, and an empty value for the shell's own. Neither is guessed at here. */
+function variablesIn(env: unknown, note: Note): Fields[] {
+  if (env === undefined) return [];
+  if (!isMapping(env)) {
+    note(["env"], "env must map names to values, such as `env: { NAME: value }`.");
+    return [];
+  }
+  const entries = Object.entries(env).filter(([name, value]) => {
+    if (value === null) note(["env", name], `env.${name} has no value. Write "" for an empty one.`);
+    return value !== null;
+  });
+  return [Object.fromEntries(entries)];
+}
+
 /** Turns jobs as a file spells them into what the API takes. The API's own schema then judges the values. */
 export class JobTranslator {
   readonly #directory: string;
@@ -71,7 +85,7 @@ export class JobTranslator {
     if (typeof job.cwd === "string" && job.cwd !== "") job.cwd = resolve(this.#directory, job.cwd);
     if (isMapping(job.runtimeEnv))
       job.runtimeEnv = layered(job.runtimeEnv, { envVars: (asText.runtimeEnv as Fields).envVars });
-    const variables = [...(await this.#readEnvFiles(listOf(envFile), note)), ...(env === undefined ? [] : [env])];
+    const variables = [...(await this.#readEnvFiles(listOf(envFile), note)), ...variablesIn(env, note)];
     return layered(...variables.map((envVars) => ({ runtimeEnv: { envVars } })), job);
   }
 

@@ -1,3 +1,4 @@
+import { fstatSync } from "node:fs";
 import { resolve } from "node:path";
 import { TroupeError } from "../../actors/errors.js";
 import type { Resources } from "../../machines/job-spec.js";
@@ -52,7 +53,8 @@ export function isBatch(words: readonly string[], { file, format, id, idPrefix }
   if (words.length > 0 && (file ?? format ?? idPrefix) !== undefined)
     throw new CliError("Give a command or a job file, not both. --file, --format and --id-prefix are for a job file.");
   if (words.length > 0) return false;
-  if (file === undefined && process.stdin.isTTY)
+  // A terminal, or the /dev/null of a script whose command came out empty.
+  if (file === undefined && fstatSync(0).isCharacterDevice())
     throw new CliError("Give a command after --, a job file with -f, or commands on standard input. See --help.");
   if (id !== undefined) throw new CliError("--id names one job. For a batch, put ids in the file, or use --id-prefix.");
   return true;

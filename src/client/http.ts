@@ -167,7 +167,10 @@ export class Http {
 
   #unreachable(cause: unknown): TroupeError {
     const why = messageOf(cause) || codeOf(cause);
-    const message = `Could not reach ${this.address} (${why}). Check the address, and that the server is running.`;
+    const remedy = /CERT_|_CERT$|LEAF_SIGNATURE/.test(codeOf(cause) ?? "")
+      ? "Its certificate must be current, have that name, and be trusted through NODE_EXTRA_CA_CERTS or the option ca"
+      : "Check the address, and that the server is running";
+    const message = `Could not reach ${this.address} (${why}). ${remedy}.`;
     return new TroupeError("SERVER_UNREACHABLE", message, { cause });
   }
 }

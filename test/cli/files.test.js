@@ -208,6 +208,14 @@ describe("env files", () => {
   });
 });
 
+test("variables written as for Compose are refused with the form to use", async () => {
+  const text = "- entrypoint: a\n  env: [A=1]\n- entrypoint: b\n  env:\n    B:\n";
+  expect(await mistakesIn("jobs.yaml", text)).toEqual([
+    "jobs.yaml:2:3: env must map names to values, such as `env: { NAME: value }`.",
+    'jobs.yaml:5:5: env.B has no value. Write "" for an empty one.',
+  ]);
+});
+
 describe("settings files", () => {
   test("hold the runtime's options, the server's and clusters", async () => {
     const { write, home } = newUser();

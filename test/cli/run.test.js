@@ -195,6 +195,13 @@ describe("troupe run with a batch", () => {
   });
 });
 
+test("a command that came out empty in a script is an error, and an empty list of commands is not", async () => {
+  const { shell } = newUser();
+  const refused = { exitCode: 125, stderr: expect.stringContaining("Give a command") };
+  expect(await shell("troupe run -- $NOT_SET </dev/null")).toMatchObject(refused);
+  expect((await shell("true | troupe run")).exitCode).toBe(0);
+});
+
 test("troupe salvage rebuilds a damaged folder, to which list points", async () => {
   const { troupe, home, json } = newUser();
   for (const id of ["damaged", "kept"]) await troupe(`run --state-dir s --id ${id} -- true`);

@@ -15,7 +15,7 @@ test("serves HTTPS, to a client that trusts the certificate", async () => {
   const [cert, key] = ["cert", "key"].map((name) => readFileSync(join(cwd, name)));
   const { url: address, token } = (await openServer({}, { tls: { cert, key } })).server;
   expect(address).toMatch(/^https:/);
-  await expect(connect({ address, token })).rejects.toThrow(/self.signed certificate/);
+  await expect(connect({ address, token })).rejects.toThrow(/self.signed certificate.*NODE_EXTRA_CA_CERTS/);
 
   const job = await (await openClient({ address, token, ca: cert })).submit({ entrypoint: "echo private" });
   await job.result();
