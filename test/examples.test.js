@@ -1,11 +1,8 @@
-import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { brotliDecompressSync } from "node:zlib";
 import { execa } from "execa";
 import { expect, onTestFinished, test } from "vitest";
 import { ROOT } from "./support/host.js";
 import { processesMarked } from "./support/processes.js";
-import { readmeExamples } from "./support/readme.js";
 import { tempDir } from "./support/runtime.js";
 
 test("the demo shows four different ends", async () => {
@@ -17,23 +14,6 @@ test("the demo shows four different ends", async () => {
     ["supervisor", "FAILED", "JOB_SUPERVISOR_ACTOR_DIED"],
   ]);
 });
-
-test.each(readmeExamples().map((code, index) => [index + 1, code]))(
-  "README example %i prints what it says",
-  async (_number, code) => {
-    const cwd = tempDir();
-    mkdirSync(join(cwd, "node_modules"));
-    symlinkSync(ROOT, join(cwd, "node_modules/troupe"));
-    // An example may begin with other files, each headed by a comment that names it.
-    const [main, ...files] = code.split(/^\/\/ (\w+\.js)\n/m);
-    for (let index = 0; index < files.length; index += 2) writeFileSync(join(cwd, files[index]), files[index + 1]);
-    if (main) writeFileSync(join(cwd, "main.js"), main);
-    writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
-    const promised = [...code.matchAll(/console\.log\(.*\); \/\/ (.*)/g)].map(([, output]) => output);
-    const { stdout } = await execa(process.execPath, ["main.js"], { cwd });
-    expect(stdout.split("\n").slice(-promised.length)).toEqual(promised);
-  },
-);
 
 test("the upload converter finishes a conversion although it is killed just after accepting it", async () => {
   const cwd = tempDir();

@@ -241,3 +241,21 @@ test("a thread that cannot start fails its jobs, naming the cause", async () => 
     message: expect.stringContaining("no threads here"),
   });
 });
+
+test.each(sites("own thread", "shared thread"))(
+  "%s: a retry loads a module that failed to load",
+  async (_name, site) => {
+    const cwd = tempDir();
+    const module = join(cwd, "flaky.mjs");
+    writeFileSync(
+      module,
+      `import { mkdirSync } from "node:fs";
+    if (mkdirSync(${JSON.stringify(join(cwd, "tried"))}, { recursive: true })) throw new Error("not yet");
+    export default () => "loaded";`,
+    );
+    const fresh = await openRuntime({ resources: { cpus: 1 } });
+    const job = await fresh.submit({ module, ...site, retries: 6, retryDelayMs: 100 });
+    expect(await job.result()).toBe("loaded");
+    expect((await job.info()).attempts[0].message).toContain("not yet");
+  },
+);

@@ -25,6 +25,8 @@ export interface CallSite {
   isStopping?(call: Call): boolean;
   /** The function had to be loaded first, and is about to be called. */
   loaded?(call: Call): void;
+  /** The function could not be loaded. */
+  failedToLoad?(): void;
   /** The function is about to start a process. */
   spawning?(call: Call): void;
 }
@@ -83,6 +85,7 @@ export class Call {
       if (this.isOver || this.site.isStopping?.(this)) return this.#end({}, false);
       value = await callable(...this.#loadArgs());
     } catch (error) {
+      if (this.isLoading) this.site.failedToLoad?.();
       return this.#end(error instanceof MissingExport ? notStarted(error) : thrownOutcome("threw", error), false);
     }
     if (!this.isOver) this.#end(value === undefined || this.site.isStopping?.(this) ? {} : this.#keep(value), false);

@@ -13,6 +13,8 @@ import type { FromThread, Shift, ToThread } from "./pool-protocol.js";
 import { ThreadMeter } from "./thread-meter.js";
 
 const NEXT_MICROTASK = Promise.resolve();
+// Not at once, or a batch with one broken module would cost a thread for each job.
+const RETIRE_AFTER_MS = 100;
 
 class ClaimedCall extends Call {
   readonly board: Board;
@@ -41,6 +43,7 @@ export class PoolWorker implements CallSite {
   /** Results wait here for the next start, with which they share one write. No user code runs in between. */
   #notes: AttemptFacts[] = [];
   #notesFd = -1;
+  #retirement: NodeJS.Timeout | undefined;
 
   constructor(shift: Shift) {
     this.#shift = shift;
@@ -65,6 +68,11 @@ export class PoolWorker implements CallSite {
   loaded(call: Call): void {
     // Behind the function's own first step, as for one that needed no loading.
     if (this.#starting === call) queueMicrotask(() => queueMicrotask(this.#resumeClaiming));
+  }
+
+  /** Node.js remembers the failure, so a retry or a mended module needs another thread. */
+  failedToLoad(): void {
+    this.#retirement ??= setTimeout(() => this.#post(["spoiled"]), RETIRE_AFTER_MS);
   }
 
   spawning({ board, index }: ClaimedCall): void {

@@ -3,8 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { examplesIn } from "../support/docs.js";
 import { ROOT } from "../support/host.js";
-import { readmeExamples } from "../support/readme.js";
 
 const scratch = mkdtempSync(join(tmpdir(), "troupe-package-"));
 const checkout = join(scratch, "checkout");
@@ -35,7 +35,7 @@ async function projectWith(name, ...installArgs) {
   mkdirSync(cwd);
   writeFileSync(join(cwd, "package.json"), JSON.stringify({ name, private: true, type: "module" }));
   await runIn(cwd)("npm", ["install", "--prefer-offline", "--no-audit", ...installArgs]);
-  writeFileSync(join(cwd, "example.js"), readmeExamples()[0]);
+  writeFileSync(join(cwd, "example.js"), examplesIn("README.md")[0]);
   return cwd;
 }
 
