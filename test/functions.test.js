@@ -197,6 +197,12 @@ test("large values stay out of the journal, outlast a restart, and go with their
   expect(readdirSync(join(stateDir, "values"))).toEqual([]);
 });
 
+test("a function in its own process loses none of a burst of output as it exits", async () => {
+  const job = await runtime.submit({ ...call("printLines", 50_000), isolation: "process" });
+  await job.result();
+  expect((await job.logs()).match(/\n/g)).toHaveLength(50_000);
+});
+
 test("a log cap keeps the head and the end of a function's output", async () => {
   const job = await (await openRuntime({ maxLogBytes: 2000 })).submit(call("printLines", 5000));
   await job.result();

@@ -18,7 +18,7 @@ describe("retention", () => {
     const stateDir = tempDir();
     const runtime = await openRuntime({ stateDir, retention: { maxCount: 2 } });
     const old = await startJob(runtime, { id: "old", entrypoint: "echo ready; sleep 600" });
-    await runInTurn(runtime, { a: "true", b: "false", c: "true", d: "true" });
+    await runInTurn(runtime, { a: "echo", b: "echo; false", c: "echo", d: "echo" });
     await expect.poll(() => idsIn(runtime)).toEqual(["c", "d", "old"]);
     await old.stop();
     await expect.poll(() => idsIn(runtime)).toEqual(["d", "old"]);

@@ -1,10 +1,10 @@
 import { readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { readLog } from "../src/logs/read-log.ts";
 import { startHost } from "./support/host.js";
-import { openRuntime, startJob, tempDir, untilFile } from "./support/runtime.js";
+import { LAUNCHERS, openRuntime, startJob, tempDir, untilFile } from "./support/runtime.js";
 
 async function collect(chunks) {
   const all = [];
@@ -106,4 +106,47 @@ test("a tail is exactly the last lines of any text", async () => {
     expect((await collect(readLog(path, { start: 0, tail }))).toString()).toBe(expected);
   });
   await fc.assert(property, { seed: 1 });
+});
+
+describe.each(LAUNCHERS)("on the %s launcher", (launcher) => {
+  test("a command that reopens /dev/stderr erases nothing, not even of earlier attempts", async () => {
+    const entrypoint = "echo first; echo second > /dev/stderr; echo third | tee /dev/stdout; exit 1";
+    const job = await (await openRuntime({ launcher })).submit({ entrypoint, retries: 1, retryDelayMs: 0 });
+    await job.wait();
+    expect(await job.logs()).toBe("first\nsecond\nthird\nthird\n".repeat(2));
+  });
+
+  test("a child that passes the output on is not killed as the entrypoint exits", async () => {
+    const runtime = await openRuntime({ launcher });
+    const logs = [];
+    // The moment that it gets is short, so on a busy machine not every run is in time. Without it, none is.
+    await expect
+      .poll(async () => {
+        const job = await runtime.submit({ entrypoint: "echo last words | { sleep 0.03; cat; } &" });
+        await job.wait();
+        logs.push(await job.logs());
+        return logs;
+      })
+      .toContain("last words\n");
+  });
+});
+
+test("a silent command costs no file", async () => {
+  const stateDir = tempDir();
+  const job = await (await openRuntime({ stateDir })).submit({ entrypoint: "true" });
+  await job.wait();
+  expect([await job.logs(), readdirSync(join(stateDir, "logs"))]).toEqual(["", []]);
+});
+
+test("a follower of one attempt leaves when that attempt ends", async () => {
+  const gate = join(tempDir(), "gate");
+  const entrypoint = `echo ready; ${untilFile(gate)}; exit 1`;
+  const job = await startJob(await openRuntime(), { entrypoint, retries: 1, retryDelayMs: 600_000 });
+  const follower = job.tailLogs({ attempt: 1 })[Symbol.asyncIterator]();
+  expect((await follower.next()).value).toBe("ready\n");
+  const [next, wait] = [follower.next(), job.wait({ timeoutMs: 600_000 })];
+  writeFileSync(gate, "");
+  expect((await next).done).toBe(true);
+  await job.stop();
+  expect((await wait).status).toBe("STOPPED");
 });

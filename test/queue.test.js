@@ -352,7 +352,7 @@ describe("dependencies", () => {
     ],
     ["a job that waits for itself", [{ id: "a", after: ["a"] }], "a -> a"],
     ["an unknown id", [{ id: "a", after: ["nobody"] }], '"nobody", and there is no such job'],
-    ["an id twice", [{ id: "a" }, { id: "a" }], "already exists"],
+    ["an id twice", [{ id: "a" }, { id: "a" }], "two jobs with the id"],
     ["one bad job", [{ id: "a" }, { priority: "high" }], "Job 2 of the batch: priority"],
   ])("a batch with %s is refused whole", async (_what, jobs, message) => {
     const runtime = await openRuntime();

@@ -1,9 +1,10 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createRuntime } from "troupe";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { makeKeeperDirectory } from "../src/keeper/directories.ts";
 import { createTokenMaker } from "../src/keeper/tokens.ts";
 import { birthOf } from "../src/process/process-table.ts";
 import { encodeLine } from "../src/store/journal-format.ts";
@@ -168,9 +169,8 @@ function crashedFolder(token, notes, spec = {}) {
     ["admit", 1, Date.now(), token],
   ];
   writeFileSync(join(stateDir, "journal"), Buffer.concat([encodeLine({ format: 1, lastSeq: 0 }), encodeLine(changes)]));
-  mkdirSync(join(stateDir, "launchers/dead"), { recursive: true });
   writeFileSync(
-    join(stateDir, "launchers/dead/ledger"),
+    join(makeKeeperDirectory(join(stateDir, "launchers")), "ledger"),
     notes ? `\n${JSON.stringify({ token, ...notes })}\n{"token":"cut sh` : "",
   );
   return { stateDir, hasRun: () => existsSync(join(cwd, "ran")) };

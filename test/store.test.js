@@ -4,7 +4,7 @@ import { join, relative } from "node:path";
 import fc from "fast-check";
 import { createRuntime, salvage } from "troupe";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { encodeLine, replayJournal } from "../src/store/journal-format.ts";
+import { emptyJournal, encodeLine, replayJournal } from "../src/store/journal-format.ts";
 import { Store } from "../src/store/store.ts";
 import { startHost } from "./support/host.js";
 import { openRuntime, startJob, tempDir } from "./support/runtime.js";
@@ -19,9 +19,15 @@ const success = (seq) => [
 const contentOf = (table) => structuredClone([...table.oldestFirst()]);
 const idsIn = async (runtime) => (await runtime.list()).jobs.map(({ id }) => id).reverse();
 
+function newJournal() {
+  const path = join(tempDir(), "journal");
+  writeFileSync(path, emptyJournal());
+  return path;
+}
+
 /** A journal of several writes, with its length and content after each. */
 async function sampleJournal() {
-  const path = join(tempDir(), "journal");
+  const path = newJournal();
   const store = await Store.open(path);
   const stages = [{ length: statSync(path).size, jobs: [] }];
   for (const changes of [success(1), [submit(2), submit(3)], [["stop", 2, 5]], [["delete", 1]], success(4)]) {
@@ -72,7 +78,7 @@ describe("a torn end", () => {
   });
 
   test("whatever the writes and wherever the cut, what is written next follows on cleanly", async () => {
-    const path = join(tempDir(), "journal");
+    const path = newJournal();
     const batches = fc.array(fc.array(fc.string({ unit: "binary" }), { minLength: 1, maxLength: 3 }), {
       minLength: 1,
       maxLength: 4,
@@ -137,7 +143,7 @@ describe("damage", () => {
   ])("a journal that was %s never opens as an empty store", async (_how, harm) => {
     const stateDir = tempDir();
     const runtime = await openRuntime({ stateDir });
-    await runtime.run({ entrypoint: "echo hello" });
+    await runtime.run({ entrypoint: "true" });
     await runtime.close();
     harm(join(stateDir, "journal"));
     await expect(createRuntime({ stateDir })).rejects.toMatchObject({ code: "STATE_DAMAGED" });
@@ -154,7 +160,7 @@ describe("damage", () => {
 });
 
 test("a write that reaches the file but fails to sync is refused and undone, and a fact is written later", async () => {
-  const path = join(tempDir(), "journal");
+  const path = newJournal();
   const store = await Store.open(path);
   await store.request([submit(1)]);
   const probe = await open(path);
@@ -194,7 +200,7 @@ test("the store allows only what the job machine does: a final status is written
 });
 
 test("compaction drops deleted jobs while writes go on, and the file is whole at every moment", async () => {
-  const path = join(tempDir(), "journal");
+  const path = newJournal();
   const store = await Store.open(path);
   const seqs = Array.from({ length: 20_000 }, (_, index) => index + 1);
   for (let from = 0; from < seqs.length; from += 250)

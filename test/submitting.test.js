@@ -1,7 +1,8 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { createRuntime, TroupeError } from "troupe";
 import { describe, expect, test } from "vitest";
+import { call } from "./support/functions.js";
 import { openRuntime, tempDir } from "./support/runtime.js";
 
 describe("ids", () => {
@@ -155,4 +156,59 @@ test("a wait can be given up, and the job goes on", async () => {
   await expect(job.wait({ signal: AbortSignal.timeout(10) })).rejects.toMatchObject({ name: "TimeoutError" });
   await runtime.resume();
   expect((await job.wait()).status).toBe("SUCCEEDED");
+});
+
+test("something that is not an object of options is refused, never taken for none", async () => {
+  const runtime = await openRuntime();
+  const job = await runtime.submit({ entrypoint: "true" });
+  await job.wait();
+  for (const attempt of [
+    () => runtime.prune(new Date(0)),
+    () => runtime.prune([]),
+    () => runtime.submit({ entrypoint: "true", resources: new Map([["cpus", 2]]) }),
+    () => job.wait(AbortSignal.abort()),
+    () => job.logs(1),
+    () => job.rerun("again"),
+    () => job.rerun({ priority: 5 }),
+  ])
+    await expect(attempt(), String(attempt)).rejects.toMatchObject({ code: "INVALID_INPUT" });
+  expect((await runtime.list()).jobs).toHaveLength(1);
+});
+
+test("the other kind of job's field may be undefined", async () => {
+  const runtime = await openRuntime();
+  expect((await runtime.run({ entrypoint: "true", module: undefined })).status).toBe("SUCCEEDED");
+  expect((await runtime.run({ ...call("echo"), entrypoint: undefined })).status).toBe("SUCCEEDED");
+});
+
+test("a batch that holds too much text is refused whole", async () => {
+  const runtime = await openRuntime({ stateDir: tempDir() });
+  const heavy = { entrypoint: "true", metadata: { text: "x".repeat(999_000) } };
+  await expect(runtime.submitMany(Array(600).fill(heavy))).rejects.toMatchObject({ code: "LIMIT_EXCEEDED" });
+  expect((await runtime.list()).jobs).toEqual([]);
+});
+
+test("large submits made in one tick go into separate writes", async () => {
+  const stateDir = tempDir();
+  const runtime = await openRuntime({ stateDir, paused: true });
+  const heavy = { entrypoint: "true", metadata: { text: "x".repeat(999_000) } };
+  await Promise.all(Array.from({ length: 12 }, () => runtime.submit(heavy)));
+  const lines = readFileSync(join(stateDir, "journal"), "latin1").split("\n");
+  expect(Math.max(...lines.map(({ length }) => length))).toBeLessThan(4e6);
+});
+
+test("Unicode's line separators reach a command and come back from a function", async () => {
+  const runtime = await openRuntime();
+  const text = "a\u2028b\u2029c";
+  const [command, echo] = await runtime.submitMany([{ entrypoint: ["printf", text] }, call("echo", text)]);
+  await command.wait();
+  expect([await command.logs(), await echo.result()]).toEqual([text, text]);
+});
+
+test("a runtime that is waiting to close cannot be paused", async () => {
+  const runtime = await openRuntime({ resources: { cpus: 1 } });
+  await runtime.submitMany(Array(3).fill({ entrypoint: "true" }));
+  const closing = runtime.close({ jobs: "wait" });
+  await expect(runtime.pause()).rejects.toMatchObject({ code: "RUNTIME_CLOSED" });
+  await closing;
 });

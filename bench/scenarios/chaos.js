@@ -9,5 +9,5 @@ export default async function* chaos({ seed = 1 }) {
   );
   yield figures(`Chaos with seed ${seed}`, "faults", strikes);
   yield figures("Outcomes", "jobs", { ...outcomes, violations: violations.length });
-  assert.deepEqual(violations, []);
+  assert.ok(violations.length === 0, violations.slice(0, 20).join("\n"));
 }

@@ -1,9 +1,9 @@
-import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { failures } from "../../machines/failures.js";
 import type { JobEvent } from "../../machines/job-events.js";
 import { initialJobSnapshot, stepJob } from "../../machines/job-steps.js";
 import { isFinal, type JobStatus } from "../../machines/statuses.js";
+import { keeperDirectoriesIn } from "../keeper/directories.js";
 import { readLedger } from "../keeper/ledger.js";
 import { type AttemptFacts, SOCKET_FILE } from "../keeper/protocol.js";
 import { isFromThisBoot } from "../keeper/tokens.js";
@@ -44,8 +44,7 @@ export async function catchUp(stateDir: string, table: JobTable): Promise<Map<Jo
 async function readNotes(stateDir: string): Promise<Map<string, Note>> {
   const notes = new Map<string, Note>();
   for (const kind of KEEPER_KINDS) {
-    for (const name of await readdir(join(stateDir, kind)).catch(() => [])) {
-      const directory = join(stateDir, kind, name);
+    for (const directory of await keeperDirectoriesIn(join(stateDir, kind))) {
       // Asked first: a keeper that leaves after this has by then written every outcome.
       const isKeeperAlive = await isListenedAt(join(directory, SOCKET_FILE));
       for (const [token, facts] of await readLedger(directory)) notes.set(token, { ...facts, isKeeperAlive });

@@ -32,6 +32,9 @@ const call = new Call(
   },
 );
 
+// Node.js would queue what a full pipe refuses, and lose it at the exit.
+for (const stream of [process.stdout, process.stderr]) Reflect.get(stream, "_handle")?.setBlocking(true);
+
 provideCurrentJob(() => call.job);
 if (stopSignal !== "SIGKILL") {
   process.on(stopSignal, () => {

@@ -16,7 +16,7 @@ async function chooseControl(): Promise<ProcessControl> {
       // koffi is optional, and an old C library or a sandboxed kernel may lack what the tuned path needs.
     }
   }
-  return (await import("../launcher/portable-control.js")).createPortableControl();
+  return (await import("../launcher/portable-control.js")).createPortableControl(args.directory);
 }
 
 const control = await chooseControl();

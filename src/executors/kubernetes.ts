@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import type { CoreV1Event, PodMetric, V1Job, V1Pod } from "@kubernetes/client-node";
 import * as v from "valibot";
 import type { Executor } from "../../actors/executor.js";
-import { dictionary, duration, fields, parseInput, path } from "../jobs/validation.js";
+import { dictionary, duration, fields, parseInput, path, strings } from "../jobs/validation.js";
 import type { ClusterAdapter, Observation, Task } from "./adapter.js";
 import { clusterExecutor } from "./cluster-executor.js";
 import { clusterFailures } from "./cluster-failures.js";
@@ -12,7 +12,7 @@ import { Collection, keyOfObject } from "./kubernetes-collection.js";
 import { CONTAINER, jobManifest, KEY_LABEL } from "./kubernetes-manifest.js";
 import { endOf, isOver, NAME, observeJobWithoutPod, observePod } from "./kubernetes-status.js";
 import { skipCopied } from "./log-copy.js";
-import { type ClusterOptions, clusterOptions, commonOptionsOf, strings, text } from "./options.js";
+import { type ClusterOptions, clusterOptions, commonOptionsOf, text } from "./options.js";
 import { refuseBeyond } from "./refusals.js";
 
 export interface KubernetesOptions extends ClusterOptions {

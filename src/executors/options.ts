@@ -1,6 +1,6 @@
 import * as v from "valibot";
 import { labelsSchema } from "../jobs/labels-schema.js";
-import { argumentProblem, dictionary, duration, wholeNumber } from "../jobs/validation.js";
+import { argumentProblem, duration, wholeNumber } from "../jobs/validation.js";
 
 /** What every cluster executor takes. */
 export interface ClusterOptions {
@@ -41,7 +41,3 @@ export const text = v.pipe(
 );
 
 export const words = v.array(text, "must be an array of strings");
-
-export const strings = dictionary<string>((_key, value) =>
-  typeof value === "string" ? undefined : "must be a string",
-);

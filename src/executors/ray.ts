@@ -6,7 +6,7 @@ import { type CommandSpec, DEFAULT_CPUS } from "../../machines/job-spec.js";
 import { isFinal } from "../../machines/statuses.js";
 import { Http, HttpError, parseAddress } from "../client/http.js";
 import { checkToken } from "../client/token.js";
-import { fields, parseInput } from "../jobs/validation.js";
+import { fields, parseInput, strings } from "../jobs/validation.js";
 import { RayApi } from "../ray/ray-api.js";
 import { toRayRuntimeEnv } from "../ray/runtime-env.js";
 import { stopVariablesOf } from "../ray/to-submit-request.js";
@@ -15,7 +15,7 @@ import { type ClusterAdapter, type Observation, SubmitError, type Task } from ".
 import { clusterExecutor } from "./cluster-executor.js";
 import { clusterFailures } from "./cluster-failures.js";
 import { submitErrorOf } from "./http-submit.js";
-import { type ClusterOptions, clusterOptions, commonOptionsOf, strings, text } from "./options.js";
+import { type ClusterOptions, clusterOptions, commonOptionsOf, text } from "./options.js";
 import { type Abilities, refuseBeyond } from "./refusals.js";
 import { argvOf, quote, signalName } from "./shell.js";
 

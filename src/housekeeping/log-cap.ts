@@ -37,7 +37,7 @@ export class CappedLog {
       if (head.length > 0) writeFileSync(this.#fd, head);
       if (head.length < chunk.length) this.#hold(chunk.subarray(head.length));
     } catch {
-      // On a full disk the output is lost, as it would be without a cap. The other jobs of this process must go on.
+      // A capped log may have gaps, so a full disk holds up neither this job nor the others of this process.
     }
   }
 

@@ -28,7 +28,7 @@ export interface Job<Result = unknown> {
   result(options?: WaitOptions): Promise<Result>;
   /** Stops the job, and resolves once nothing of it is left. A job that ended first keeps its own result. */
   stop(): Promise<FinishedJobInfo>;
-  /** Resolves as soon as the wish to stop is stored: to false if the job was already over. */
+  /** Resolves once the stop is stored and under way: to false if the job was already over. */
   requestStop(): Promise<boolean>;
   /** Submits this finished job again as a new one, without its dependencies. */
   rerun(options?: { id?: string }): Promise<Job<Result>>;

@@ -4,7 +4,7 @@ import { JOB_STATUSES, type JobStatus } from "../../machines/statuses.js";
 import type { JobTable } from "../store/job-table.js";
 import type { JobRecord } from "../store/records.js";
 import type { JobInfo } from "./job-info.js";
-import { dictionary, fields, parseInput, wholeNumber } from "./validation.js";
+import { fields, parseInput, strings, wholeNumber } from "./validation.js";
 
 const DEFAULT_PAGE_SIZE = 100;
 const MAX_PAGE_SIZE = 10_000;
@@ -34,9 +34,7 @@ const status = v.picklist(JOB_STATUSES, STATUS_RULE);
 export const listSchema = fields({
   status: v.optional(v.union([status, v.array(status)], STATUS_RULE)),
   search: v.optional(v.string("must be a string")),
-  metadata: v.optional(
-    dictionary<string>((_key, value) => (typeof value === "string" ? undefined : "must be a string")),
-  ),
+  metadata: v.optional(strings),
   limit: v.optional(wholeNumber(1, MAX_PAGE_SIZE), DEFAULT_PAGE_SIZE),
   cursor: v.nullish(v.pipe(v.string(CURSOR_RULE), v.regex(/^\d+$/, CURSOR_RULE))),
 });

@@ -13,7 +13,7 @@ import type { LargeValue } from "../functions/value-files.js";
 import { LABEL_KEY, LABEL_SELECTOR } from "../scheduler/labels.js";
 import { newId } from "./ids.js";
 import { resourcesSchema } from "./resources-schema.js";
-import { argumentProblem, dictionary, duration, fields, parseInput, path, wholeNumber } from "./validation.js";
+import { argumentProblem, dictionary, duration, fields, parseInput, path, strings, wholeNumber } from "./validation.js";
 
 export const MAX_ID_LENGTH = 256;
 export const MAX_METADATA_LENGTH = 1_000_000;
@@ -60,7 +60,7 @@ const entrypoint = v.pipe(
 );
 
 const metadata = v.pipe(
-  dictionary<string>((_key, value) => (typeof value === "string" ? undefined : "must be a string")),
+  strings,
   v.check(
     (entries) =>
       Object.entries(entries).reduce((sum, [key, text]) => sum + key.length + text.length, 0) <= MAX_METADATA_LENGTH,
@@ -116,7 +116,11 @@ export function parseSubmission(input: unknown): ParsedSubmission {
     id = newId(),
     defaultCwd,
     ...given
-  } = parseInput(isFunction ? functionSchema : commandSchema, input, "The job");
+  } = parseInput(
+    isFunction ? functionSchema : commandSchema,
+    without(isFunction ? "entrypoint" : "module", input),
+    "The job",
+  );
   const spec = given as JobSpec;
   const cwd = given.cwd ?? defaultCwd;
   if (given.cwd === undefined && (given.executor !== undefined || given.labelSelector)) spec.inheritsCwd = true;
@@ -129,6 +133,16 @@ export function parseSubmission(input: unknown): ParsedSubmission {
   return { id, spec, largeArgs: given.args && setArgs(spec as FunctionSpec, given.args) };
 }
 
-export function parseId(input: unknown): string {
-  return input === undefined ? newId() : parseInput(id, input, "id");
+/** The types let a job set the other kind's field to undefined. */
+function without(field: string, input: unknown): unknown {
+  if (!Object.hasOwn(Object(input), field)) return input;
+  const { [field]: value, ...rest } = input as Record<string, unknown>;
+  return value === undefined ? rest : input;
+}
+
+const rerunSchema = fields({ id: v.optional(id, () => newId()) });
+
+/** The id that the options of `rerun` give the new job. */
+export function parseRerun(options: unknown): string {
+  return parseInput(rerunSchema, options, "The options").id;
 }

@@ -19,11 +19,17 @@ export function parseInput<Schema extends v.GenericSchema>(
 
 /** An object that refuses keys it does not know, and names the ones it does. `refusals` words it for some keys. */
 export function fields<Entries extends v.ObjectEntries>(entries: Entries, refusals: Record<string, string> = {}) {
-  return v.strictObject(entries, ({ expected, input }) => {
+  const schema = v.strictObject(entries, ({ expected, input }) => {
     if (expected === "never" && Object.hasOwn(refusals, String(input))) return refusals[String(input)] as string;
     if (expected === "never") return `is not a known field. The known ones are ${Object.keys(entries).join(", ")}`;
     return expected === "Object" ? "must be an object" : "is required";
   });
+  const run = schema["~run"];
+  // Valibot would take a Date, a Map or an AbortSignal for an object that sets nothing.
+  const runIfPlain: typeof run = (dataset, config) =>
+    run.call(schema, isPlainObject(dataset.value) ? dataset : { value: null }, config);
+  Object.assign(schema, { "~run": runIfPlain });
+  return schema;
 }
 
 export function wholeNumber(least: number, most: number = Number.MAX_SAFE_INTEGER) {
@@ -73,6 +79,12 @@ export function dictionary<Value>(problemWith: (key: string, value: unknown) => 
     }),
   );
 }
+
+export const strings = dictionary<string>((_key, value) =>
+  typeof value === "string" ? undefined : "must be a string",
+);
+
+export const abortSignal = v.instance(AbortSignal, "must be an AbortSignal");
 
 function isPlainObject(value: unknown): boolean {
   return Object.prototype.toString.call(value) === "[object Object]";

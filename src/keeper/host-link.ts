@@ -1,6 +1,7 @@
 import { createServer, Socket } from "node:net";
 import { join } from "node:path";
 import type { Outbox } from "../../actors/outbox.js";
+import { closeInheritedDescriptors } from "../process/inherited-descriptors.js";
 import { listenAt } from "../store/sockets.js";
 import { FIRST_HOST_FD, type FromKeeper, openChannel, SOCKET_FILE, type ToKeeper } from "./protocol.js";
 
@@ -26,6 +27,7 @@ export class HostLink<Order> {
 
   /** Listens before it greets, so that a later host can reach any keeper that was ever given work. */
   async open(directory: string): Promise<void> {
+    closeInheritedDescriptors(FIRST_HOST_FD);
     await listenAt(
       createServer((socket) => this.#accept(socket)),
       join(directory, SOCKET_FILE),

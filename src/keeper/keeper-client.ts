@@ -1,5 +1,4 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { mkdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { join } from "node:path";
@@ -10,8 +9,8 @@ import { failures } from "../../machines/failures.js";
 import { killRemnants } from "../process/kill-remnants.js";
 import { deferred } from "../runtime/deferred.js";
 import { withTimeout } from "../runtime/with-timeout.js";
-import { PRIVATE_DIRECTORY } from "../store/durable-files.js";
 import { connectTo } from "../store/sockets.js";
+import { isCopy } from "./directories.js";
 import { readLedger } from "./ledger.js";
 import {
   type AttemptFacts,
@@ -57,7 +56,6 @@ export class KeeperClient<Order> {
   #inherited = new Map<string, AttemptFacts>();
 
   static start<Order>(role: string, program: KeeperProgram, args: KeeperArguments): KeeperClient<Order> {
-    mkdirSync(args.directory, { recursive: true, mode: PRIVATE_DIRECTORY });
     // Not execa, which takes longer to import than all the rest of the runtime takes to open.
     const argv = [...program.execArgv, program.entry, JSON.stringify({ ...program.settings, ...args })];
     const { cwd = "/", env } = program;
@@ -184,7 +182,8 @@ export class KeeperClient<Order> {
     try {
       const ledger = await readLedger(this.directory);
       const unfinished = [...ledger.values()].filter(({ token, outcome }) => !outcome && isFromThisBoot(token));
-      await killRemnants(unfinished.map(({ token, leader }) => ({ token, leader, isWatched: false })));
+      if (unfinished.length > 0 && (this.#child || !isCopy(this.directory)))
+        await killRemnants(unfinished.map(({ token, leader }) => ({ token, leader, isWatched: false })));
       for (const [token, report] of this.#reporters) this.#reportFate(token, report, ledger.get(token));
       for (const [token, facts] of this.#inherited) Object.assign(facts, ledger.get(token));
       this.#greeting.resolve(ledger);

@@ -1,11 +1,9 @@
-import { readdir } from "node:fs/promises";
-import { join } from "node:path";
 import { TroupeError } from "../../actors/errors.js";
 import type { Attempt, Executor, ExecutorContext, LookAhead, Reporter } from "../../actors/executor.js";
 import { hostEnvironment } from "../process/host-environment.js";
 import { withTimeout } from "../runtime/with-timeout.js";
+import { keeperDirectoriesIn, makeKeeperDirectory } from "./directories.js";
 import { KeeperClient, type KeeperProgram, reportUnknown } from "./keeper-client.js";
-import { randomName } from "./tokens.js";
 
 const GREETING_TIMEOUT_MS = 60_000;
 const LEAVING_TIMEOUT_MS = 5000;
@@ -46,9 +44,9 @@ export class KeeperExecutor<Order> implements Executor {
 
   async open({ directory }: ExecutorContext): Promise<void> {
     this.#directory = directory;
-    const earlier = await readdir(directory).catch(() => []);
+    const earlier = await keeperDirectoriesIn(directory);
     if (this.#options.isEager) this.#keeper();
-    await Promise.all(earlier.map((name) => this.#inherit(join(directory, name))));
+    await Promise.all(earlier.map((path) => this.#inherit(path)));
   }
 
   start(attempt: Attempt, report: Reporter): void {
@@ -108,7 +106,7 @@ export class KeeperExecutor<Order> implements Executor {
   #keeper(): KeeperClient<Order> {
     if (this.#current?.isLive) return this.#current;
     const { role, program, temporaryFolder } = this.#options;
-    const directory = join(this.#directory, randomName(8));
+    const directory = makeKeeperDirectory(this.#directory);
     this.#current = KeeperClient.start<Order>(role, program(), { directory, temporaryFolder });
     this.#sentEnv = "";
     this.#isEnvFresh = false;

@@ -1,5 +1,4 @@
 import type { Socket } from "node:net";
-import { createInterface } from "node:readline";
 import type { LaneSlots, Outcome } from "../../actors/executor.js";
 import { Outbox } from "../../actors/outbox.js";
 
@@ -52,13 +51,17 @@ export function openChannel<Inbound, Outbound>(
   onMessage: (message: Inbound) => void,
 ): Outbox<Outbound> {
   // A broken socket also closes, and both ends act on that.
-  const ignore = (): void => {};
-  socket.on("error", ignore);
-  createInterface({ input: socket })
-    .on("error", ignore)
-    .on("line", (line) => {
+  socket.on("error", () => {});
+  // Not readline, which from Node.js 24 on also splits at U+2028 inside a string.
+  let unended = "";
+  socket.setEncoding("utf8").on("data", (text: string) => {
+    const lines = text.split("\n");
+    lines[0] = unended + lines[0];
+    unended = lines.pop() as string;
+    for (const line of lines) {
       for (const message of parseWhole<Inbound[]>(line) ?? []) if (!socket.destroyed) onMessage(message);
-    });
+    }
+  });
   return new Outbox((messages) => socket.writable && socket.write(`${JSON.stringify(messages)}\n`));
 }
 

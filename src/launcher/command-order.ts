@@ -1,10 +1,9 @@
-import { closeSync, openSync, statSync } from "node:fs";
+import { closeSync, statSync } from "node:fs";
 import { codeOf, messageOf } from "../../actors/errors.js";
 import type { Attempt } from "../../actors/executor.js";
 import type { CommandSpec } from "../../machines/job-spec.js";
 import { findProgram } from "../process/find-program.js";
 import { TOKEN_VARIABLE } from "../process/process-table.js";
-import { PRIVATE_FILE } from "../store/durable-files.js";
 import type { Exit, ProcessControl } from "./process-control.js";
 
 type Settings = "entrypoint" | "cwd" | "timeoutMs" | "stopSignal" | "stopGraceMs" | "memoryLimitBytes";
@@ -17,14 +16,14 @@ export function commandOrderFor({ spec, env, logPath, maxLogBytes }: Attempt): C
   return { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes, env, logPath, maxLogBytes };
 }
 
-/** Starts the order's command with its output going straight to its log, or else to `pipeFd`, which is then closed. */
+/** Starts the order's command with its output going to `outputFd`, which is then closed. */
 export function spawnCommand(
   control: ProcessControl,
   token: string,
   order: CommandOrder,
   hostEnv: Record<string, string>,
   onExit: (exit: Exit) => void,
-  pipeFd?: number,
+  outputFd: number,
 ): number | undefined {
   const { entrypoint, cwd } = order;
   // A job that runs a runtime of its own passes its token down, so the outer one still finds everything.
@@ -33,7 +32,6 @@ export function spawnCommand(
   const argv = typeof entrypoint === "string" ? ["/bin/sh", "-c", entrypoint] : entrypoint;
   const file = typeof entrypoint === "string" ? "/bin/sh" : findProgram(argv[0] as string, cwd, env.PATH);
 
-  const outputFd = pipeFd ?? openSync(order.logPath, "a", PRIVATE_FILE);
   try {
     if (file === undefined) throw Object.assign(new Error(), { code: "ENOENT" });
     return control.spawn({ file, argv, cwd, env, outputFd }, onExit);

@@ -4,19 +4,21 @@ import { DEFAULT_STOP_GRACE_MS, DEFAULT_STOP_SIGNAL } from "../../machines/job-s
 import type { Starter, Witness } from "../keeper/one-by-one.js";
 import { birthOf, type ProcessRow } from "../process/process-table.js";
 import { signalMembers } from "../process/process-tree.js";
-import { CappedOutput } from "./capped-output.js";
 import { type CommandOrder, explainStartError, spawnCommand } from "./command-order.js";
+import { CommandOutput } from "./command-output.js";
 import { MemoryWatch, type Watched } from "./memory-watch.js";
 import type { CommandTree, Exit, ProcessControl } from "./process-control.js";
 
 const RESWEEP_MS = 10;
+// For a `tee` that a script started, and that has its last lines still to pass on.
+const LINGER_MS = 200;
 
 interface Command extends CommandTree, Watched {
   readonly order: CommandOrder;
   readonly startedAt: number;
-  readonly output: CappedOutput | undefined;
+  readonly output: CommandOutput;
   /** What the next sweep does to the processes that are left. */
-  treatment?: "signal" | "wait" | "kill";
+  treatment?: "signal" | "linger" | "wait" | "kill";
   /** Why we are ending it: a stop, or a limit that it passed. */
   cause?: "stop" | Failure;
   /** Whether the entrypoint was still running when we first acted on `cause`. */
@@ -45,14 +47,14 @@ export class Commands implements Starter<CommandOrder> {
 
   start(token: string, order: CommandOrder, hostEnv: Record<string, string>): void {
     const startedAt = Date.now();
-    const { logPath, maxLogBytes, timeoutMs, memoryLimitBytes } = order;
-    const output = maxLogBytes === undefined ? undefined : new CappedOutput(this.#control, logPath, maxLogBytes);
+    const { timeoutMs, memoryLimitBytes } = order;
+    const output = new CommandOutput(this.#control, order);
     const onExit = (exit: Exit): void => this.#exited(token, order, exit);
     let pid: number | undefined;
     try {
-      pid = spawnCommand(this.#control, token, order, hostEnv, onExit, output?.writeFd);
+      pid = spawnCommand(this.#control, token, order, hostEnv, onExit, output.writeFd);
     } finally {
-      if (pid === undefined) output?.finish();
+      if (pid === undefined) output.close();
     }
     if (pid === undefined) return;
 
@@ -61,7 +63,6 @@ export class Commands implements Starter<CommandOrder> {
       token,
       leader,
       isWatched: true,
-      outputName: output?.name ?? logPath,
       output,
       order,
       startedAt,
@@ -95,8 +96,8 @@ export class Commands implements Starter<CommandOrder> {
       return;
     }
     command.exit = exit;
-    // During a stop, children keep the rest of their grace period. Otherwise what is left behind dies now.
-    this.#treat(command, command.treatment === "wait" ? "wait" : "kill");
+    // During a stop, children keep the rest of their grace period.
+    this.#treat(command, command.treatment === "signal" ? "linger" : (command.treatment ?? "linger"));
   }
 
   #treat(command: Command, treatment: Command["treatment"]): void {
@@ -113,7 +114,7 @@ export class Commands implements Starter<CommandOrder> {
     const commands = [...this.#ending];
     const members = this.#membersOf(commands);
     const gone = commands.filter(
-      (command, index) => !this.#applyTreatment(command, members[index] ?? []) && command.exit,
+      (command, index) => !this.#applyTreatment(command, members[index] ?? []) && command.exit && isLogged(command),
     );
     // A sweep over many trees takes a while, and must leave time for everything else.
     const pauseMs = Math.max(RESWEEP_MS, 2 * (performance.now() - began));
@@ -129,19 +130,22 @@ export class Commands implements Starter<CommandOrder> {
     if (command.treatment === "kill") return this.#control.kill(command, members);
 
     const { stopSignal = DEFAULT_STOP_SIGNAL, stopGraceMs = DEFAULT_STOP_GRACE_MS } = command.order;
-    signalMembers(command, members, stopSignal);
-    // A suspended process cannot handle the signal until it is continued.
-    signalMembers(command, members, "SIGCONT");
+    const graceMs = command.treatment === "signal" ? stopGraceMs : LINGER_MS;
+    if (command.treatment === "signal") {
+      signalMembers(command, members, stopSignal);
+      // A suspended process cannot handle the signal until it is continued.
+      signalMembers(command, members, "SIGCONT");
+    }
     command.treatment = "wait";
     command.alarm?.cancel();
-    command.alarm = new Alarm(Date.now() + stopGraceMs, () => this.#treat(command, "kill"));
+    command.alarm = new Alarm(Date.now() + graceMs, () => this.#treat(command, "kill"));
     return true;
   }
 
   #finish(command: Command): void {
     const { token, cause, wasCutShort, exit: { exitCode, signal, usage } = {} } = command;
     command.alarm?.cancel();
-    command.output?.finish();
+    command.output.close();
     this.#ending.delete(command);
     this.#commands.delete(token);
     const sampledPeak = this.#memory.remove(command);
@@ -155,3 +159,6 @@ export class Commands implements Starter<CommandOrder> {
     return this.#control.members(commands, this.#commands.values());
   }
 }
+
+/** On a full disk, a command's end waits for its last output, unless somebody wants it ended. */
+const isLogged = ({ output, cause }: Command): boolean => output.drain() || cause !== undefined;

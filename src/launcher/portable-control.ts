@@ -8,13 +8,17 @@ import type { CommandTree, ProcessControl } from "./process-control.js";
 
 // Each walk starts a process for every descendant, so a mass stop leaves the rest to the group and the process table.
 const MOST_WALKS_AT_ONCE = 4;
+const PIPES_AT_ONCE = 16;
 
-/** Starts and kills commands with what Node.js has everywhere. */
-export function createPortableControl(): ProcessControl {
+type Pipe = ReturnType<ProcessControl["pipe"]>;
+
+/** Starts and kills commands with what Node.js has everywhere. `directory` is for scratch files. */
+export function createPortableControl(directory: string): ProcessControl {
   // Without its helper program, tree-kill throws where nobody can catch it.
   const canWalk = findProgram(HAS_PROC ? "ps" : "pgrep", "/", process.env.PATH) !== undefined;
   const walking = new Set<CommandTree>();
   const walked = new WeakSet<CommandTree>();
+  let sparePipes: Pipe[] = [];
 
   return {
     spawn({ file, argv: [argv0, ...args], cwd, env, outputFd }, onExit) {
@@ -28,16 +32,9 @@ export function createPortableControl(): ProcessControl {
       return subprocess.pid;
     },
 
-    // Node.js itself makes only socket pairs.
-    pipe(near) {
-      const path = `${near}.pipe`;
-      rmSync(path, { force: true });
-      execaSync("mkfifo", ["-m", "600", path], { env: { PATH: `${process.env.PATH}:/usr/bin:/bin` } });
-      try {
-        return [openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), openSync(path, constants.O_WRONLY)];
-      } finally {
-        rmSync(path);
-      }
+    pipe() {
+      if (sparePipes.length === 0) sparePipes = makePipes(directory);
+      return sparePipes.pop() as Pipe;
     },
 
     members: scanMembers,
@@ -56,4 +53,18 @@ export function createPortableControl(): ProcessControl {
       return true;
     },
   };
+}
+
+/** Node.js itself makes only socket pairs, so this takes a program, and makes the most of it. */
+function makePipes(directory: string): Pipe[] {
+  const paths = Array.from({ length: PIPES_AT_ONCE }, (_, index) => `${directory}/pipe-${index}`);
+  try {
+    execaSync("mkfifo", ["-m", "600", ...paths], { env: { PATH: `${process.env.PATH}:/usr/bin:/bin` } });
+    return paths.map((path) => [
+      openSync(path, constants.O_RDONLY | constants.O_NONBLOCK),
+      openSync(path, constants.O_WRONLY),
+    ]);
+  } finally {
+    for (const path of paths) rmSync(path, { force: true });
+  }
 }

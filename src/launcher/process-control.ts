@@ -21,16 +21,16 @@ export interface Exit {
 
 export interface CommandTree extends ProcessTree {
   readonly leader: { pid: number; birth: number };
-  /** What /proc calls its stdout. */
-  readonly outputName: string;
+  /** `name` is what /proc calls its stdout. */
+  readonly output: { readonly name: string | undefined };
 }
 
 /** The few calls in which the launcher's two paths differ. */
 export interface ProcessControl {
   /** Starts a process in a session of its own. It throws, or returns undefined and reports a `startError`. */
   spawn(invocation: Invocation, onExit: (exit: Exit) => void): number | undefined;
-  /** Opens a pipe that no child inherits unasked. It may use names beside the path `near` to do so. */
-  pipe(near: string): [readFd: number, writeFd: number];
+  /** Opens a pipe that no child inherits unasked. */
+  pipe(): [readFd: number, writeFd: number];
   /** The processes that are left of each of `trees`. `all` is every tree that the launcher has. */
   members(trees: readonly CommandTree[], all: Iterable<CommandTree>): ProcessRow[][];
   /** Sends SIGKILL. Returns false if nothing is left that can be killed. */

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { TroupeError } from "../../actors/errors.js";
 import type { LogOptions } from "../jobs/job.js";
-import { fields, invalidInput, parseInput, wholeNumber } from "../jobs/validation.js";
+import { abortSignal, fields, invalidInput, parseInput, wholeNumber } from "../jobs/validation.js";
 import { type JobRecord, logStartOf } from "../store/records.js";
 import { decodeText, type LogRange } from "./read-log.js";
 
@@ -12,7 +12,7 @@ const logOptionsSchema = fields({
   attempt: v.optional(wholeNumber(1)),
   offset: v.optional(wholeNumber(0)),
   follow: v.optional(v.boolean("must be true or false")),
-  signal: v.optional(v.instance(AbortSignal, "must be an AbortSignal")),
+  signal: v.optional(abortSignal),
 });
 
 /** The bytes of a job's log that the options ask for. */

@@ -2,13 +2,12 @@ import * as v from "valibot";
 import { TroupeError } from "../../actors/errors.js";
 import { newId } from "../jobs/ids.js";
 import { ORIGIN, type Submission } from "../jobs/submission.js";
-import { argumentProblem, dictionary, fields, invalidInput, parseInput } from "../jobs/validation.js";
+import { argumentProblem, dictionary, fields, invalidInput, parseInput, strings } from "../jobs/validation.js";
 import { fromRayRuntimeEnv, toSnakeCase } from "./runtime-env.js";
 import { jobConfigOf } from "./variables.js";
 
 const text = v.string("must be a string");
 const number = v.number("must be a number");
-const strings = dictionary<string>((_key, value) => (typeof value === "string" ? undefined : "must be a string"));
 const anyValues = dictionary<unknown>(() => undefined);
 
 // Only the shapes. The runtime checks the values, as it does for any job.

@@ -18,11 +18,13 @@ export class ActiveJob {
   queueAlarm: Alarm | undefined = undefined;
   /** Whether it is in the waiting room, for whatever reason. */
   isWaiting = false;
+  /** Whether an earlier runtime accepted it. If this one could never run it, it waits for a later one. */
+  isInherited = false;
   unmetDependencies = 0;
   dependents: ActiveJob[] | undefined = undefined;
   /** Shared by all who simply wait for it. */
   end: Deferred<JobRecord> | undefined = undefined;
-  /** Called when it finishes, or the runtime closes. */
+  /** Called when it or an attempt ends, or the runtime closes. */
   watchers: Set<() => void> | undefined = undefined;
 
   constructor(record: JobRecord) {

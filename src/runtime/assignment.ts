@@ -218,7 +218,8 @@ export class Assignment implements Reporter, Subordinate {
 
   #leaveExecutor(): void {
     this.#custody = "over";
-    this.#endTurn = this.grant.lane?.reports.take();
+    // One that never started had no slot, so the reports of others need not wait for its supervisor.
+    if (this.#startedAt !== undefined) this.#endTurn = this.grant.lane?.reports.take();
     this.#takeLaunchTurn();
   }
 

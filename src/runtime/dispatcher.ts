@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { TroupeError } from "../../actors/errors.js";
 import type { Registry } from "../../actors/registry.js";
 import type { SupervisorPool } from "../../actors/supervisor-pool.js";
@@ -77,7 +78,7 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     for (const record of store.table.oldestFirst()) {
       if (isFinal(record.status)) continue;
       placement.checkStored(record, openAttemptOf(record)?.executor ?? record.spec.executor);
-      this.#activate(record);
+      this.#activate(record).isInherited = true;
     }
     await Promise.all([...this.#active.values()].map((job) => this.#takeOver(job)));
   }
@@ -99,7 +100,7 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     return job.end.promise;
   }
 
-  /** Calls back when the job finishes or the runtime closes. Returns the function that cancels this. */
+  /** Calls back when the job or an attempt of it ends, or the runtime closes. Returns the function that cancels this. */
   watch(record: JobRecord, watcher: () => void): () => void {
     const job = this.#active.get(record.seq);
     if (job) job.watchers = (job.watchers ?? new Set()).add(watcher);
@@ -122,6 +123,24 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
       throw error;
     }
     return true;
+  }
+
+  /** Resolves once the job's executor has been sent all that its supervisor has to say, so the host may then die. */
+  async untilOrdersAreOut(record: JobRecord): Promise<void> {
+    const supervisor = this.#active.get(record.seq)?.assignment?.supervisor;
+    if (!supervisor) return;
+    // The answer comes behind the orders. If the thread dies instead, a stand-in gives them.
+    await supervisor.state().catch(() =>
+      nextTurn()
+        .then(() => supervisor.state())
+        .catch(() => {}),
+    );
+    await nextTurn();
+  }
+
+  /** Fails the jobs that are being kept for a runtime that can run them. */
+  giveUpOnMisfits(): void {
+    for (const job of this.#active.values()) this.#waitingRoom.giveUpOnMisfit(job);
   }
 
   /** Lets go of all jobs. Whoever still waits for one is told that the runtime is closed. */
@@ -212,6 +231,7 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
         this.#unassign(job);
         if (isFinal(record.status)) this.#finish(job);
         else this.#arrivals.push(job);
+        if (job.watchers && change[0] === "end") for (const watcher of job.watchers) watcher();
         if (change[0] === "end") this.#parts.announce(isFinal(record.status) ? "job.finished" : "job.retrying", record);
     }
   }
@@ -255,7 +275,6 @@ export class Dispatcher implements SchedulerClient<ActiveJob> {
     if (this.#active.size === 0) this.#keepAlive.unref();
     this.#waitingRoom.finished(job);
     job.end?.resolve(job.record);
-    if (job.watchers) for (const watcher of job.watchers) watcher();
   }
 }
 

@@ -149,14 +149,15 @@ export class Engine {
   async #finishAll(mode: "stop" | "wait"): Promise<void> {
     const { dispatcher } = this;
     const jobs = dispatcher.unfinished();
-    const ends = jobs.map((job) => new Promise<void>((resolve) => dispatcher.watch(job, resolve)));
+    const ends = Promise.allSettled(jobs.map((job) => dispatcher.endOf(job)));
     if (mode === "wait") {
+      dispatcher.giveUpOnMisfits();
       dispatcher.scheduler.resume();
     } else {
       dispatcher.scheduler.pause();
       await Promise.all(jobs.map((job) => dispatcher.requestStop(job)));
     }
-    await Promise.all(ends);
+    await ends;
   }
 
   async #shutDown(): Promise<void> {

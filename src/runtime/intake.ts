@@ -10,6 +10,8 @@ import { findCycle } from "./cycles.js";
 import type { Placement } from "./placement.js";
 
 export const MAX_SUBMITS_IN_FLIGHT = 1_000_000;
+// A batch is one line of the journal, and Node.js has no strings of much over twice this.
+const MAX_BATCH_LENGTH = 200_000_000;
 // Few enough not to hold the event loop, and enough for retention to keep up with the fastest jobs.
 const DELETIONS_PER_WRITE = 4000;
 
@@ -43,8 +45,13 @@ export class Intake {
       const message = `Over ${MAX_SUBMITS_IN_FLIGHT} submits are waiting to be stored. Await some before making more.`;
       throw new TroupeError("LIMIT_EXCEEDED", message);
     }
+    const length = submissions.reduce((sum, { spec }) => sum + textLengthOf(spec), 0);
+    if (length > MAX_BATCH_LENGTH) {
+      const message = `A batch holds at most ${MAX_BATCH_LENGTH} characters, and this one has ${length}. Submit it in parts.`;
+      throw new TroupeError("LIMIT_EXCEEDED", message);
+    }
     const firstSeq = this.#lastSeq + 1;
-    const stored = this.#store.request(this.#reserve(submissions));
+    const stored = this.#store.request(this.#reserve(submissions), length);
     this.#releaseIdsAfter(stored, submissions);
     return this.#withLargeArgs(stored, submissions).then(whenStored.bind(undefined, firstSeq));
   }
@@ -81,6 +88,7 @@ export class Intake {
     try {
       for (const { id, spec } of submissions) {
         this.#placement.check(spec);
+        if ((this.#arriving.get(id) ?? 0) >= firstSeq) throw idRepeated(id);
         if (this.#arriving.has(id) || this.#store.table.withId(id)) throw idTaken(id);
         this.#arriving.set(id, firstSeq + reserved++);
       }
@@ -147,6 +155,20 @@ export class Intake {
 function idTaken(id: string): TroupeError {
   const message = `A job with the id ${JSON.stringify(id)} already exists. Delete it, or pick another id.`;
   return new TroupeError("ID_TAKEN", message, { field: "id" });
+}
+
+function idRepeated(id: string): TroupeError {
+  const message = `The batch has two jobs with the id ${JSON.stringify(id)}. Give each its own.`;
+  return new TroupeError("ID_TAKEN", message, { field: "id" });
+}
+
+/** Close to the length of its JSON, at a fraction of the cost of making that. */
+function textLengthOf(value: unknown): number {
+  if (typeof value === "string") return value.length;
+  if (typeof value !== "object") return 0;
+  let length = 0;
+  for (const key in value) length += key.length + 6 + textLengthOf(value[key as keyof typeof value]);
+  return length;
 }
 
 function refuseCycles(submissions: readonly ParsedSubmission[]): void {

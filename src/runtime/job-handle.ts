@@ -7,10 +7,10 @@ import { reviveThrown } from "../functions/thrown.js";
 import { fileOf, type ValueFiles } from "../functions/value-files.js";
 import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
 import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.js";
-import { type ParsedSubmission, parseId } from "../jobs/submission.js";
-import { duration, fields, parseInput } from "../jobs/validation.js";
+import { type ParsedSubmission, parseRerun } from "../jobs/submission.js";
+import { abortSignal, duration, fields, parseInput } from "../jobs/validation.js";
 import { joinText, logRangeOf } from "../logs/job-log.js";
-import { decodeText, type Growth, readLog, sizeOfLog } from "../logs/read-log.js";
+import { decodeText, type Growth, readLog } from "../logs/read-log.js";
 import type { JobRecord } from "../store/records.js";
 import { logPathOf } from "../store/state-folder.js";
 import { closedError, type Dispatcher } from "./dispatcher.js";
@@ -25,7 +25,7 @@ export interface HandleServices {
 
 const waitSchema = fields({
   timeoutMs: v.optional(duration(0)),
-  signal: v.optional(v.instance(AbortSignal, "must be an AbortSignal")),
+  signal: v.optional(abortSignal),
 });
 
 const finalInfoOf = (record: JobRecord): FinishedJobInfo => toJobInfo(record) as FinishedJobInfo;
@@ -61,15 +61,19 @@ export class JobHandle implements Job {
   }
 
   async stop(): Promise<FinishedJobInfo> {
-    await this.requestStop();
+    await this.#services.dispatcher.requestStop(this.#record);
     return this.wait();
   }
 
-  requestStop(): Promise<boolean> {
-    return this.#services.dispatcher.requestStop(this.#record);
+  async requestStop(): Promise<boolean> {
+    const { dispatcher } = this.#services;
+    const wasUnfinished = await dispatcher.requestStop(this.#record);
+    await dispatcher.untilOrdersAreOut(this.#record);
+    return wasUnfinished;
   }
 
-  async rerun({ id }: { id?: string } = {}): Promise<Job> {
+  async rerun(options: { id?: string } = {}): Promise<Job> {
+    const id = parseRerun(options);
     if (!this.#isOver()) {
       throw new TroupeError(
         "JOB_NOT_FINISHED",
@@ -77,7 +81,7 @@ export class JobHandle implements Job {
       );
     }
     const spec = { ...this.#record.spec, after: undefined };
-    const submission: ParsedSubmission = { id: parseId(id), spec };
+    const submission: ParsedSubmission = { id, spec };
     if (spec.module !== undefined) {
       const file = fileOf(spec.args);
       if (file) submission.largeArgs = setLargeArgs(spec, await this.#services.values.read(file));
@@ -86,14 +90,18 @@ export class JobHandle implements Job {
   }
 
   logs(options?: LogOptions): Promise<string> {
-    return joinText(this.streamLogs({ ...options, follow: false }));
+    return joinText(this.#readLog(options, false));
   }
 
   tailLogs(options?: LogOptions): AsyncIterable<string> {
-    return decodeText(this.streamLogs({ ...options, follow: true }));
+    return decodeText(this.#readLog(options, true));
   }
 
-  async *streamLogs(options: LogOptions & { follow?: boolean } = {}): AsyncIterable<Uint8Array> {
+  streamLogs(options?: LogOptions & { follow?: boolean }): AsyncIterable<Uint8Array> {
+    return this.#readLog(options, options?.follow === true);
+  }
+
+  async *#readLog(options: LogOptions = {}, follow: boolean): AsyncIterable<Uint8Array> {
     const { dispatcher, areLogsGone } = this.#services;
     const range = logRangeOf(this.#record, options);
     if (areLogsGone()) throw closedError();
@@ -102,12 +110,7 @@ export class JobHandle implements Job {
       subscribe: (listener) => dispatcher.watch(this.#record, listener),
     };
     const path = logPathOf(dispatcher.stateDir, this.#record);
-    yield* readLog(path, range, { growth: options.follow ? growth : undefined, signal: options.signal });
-  }
-
-  /** How many bytes `streamLogs` would give now. */
-  logSize(options: Pick<LogOptions, "attempt"> = {}): Promise<number> {
-    return sizeOfLog(logPathOf(this.#services.dispatcher.stateDir, this.#record), logRangeOf(this.#record, options));
+    yield* readLog(path, range, { growth: follow ? growth : undefined, signal: options.signal });
   }
 
   /** Throws for an unfinished job of a closed runtime, since its record no longer tells the truth. */
@@ -125,6 +128,7 @@ export class JobHandle implements Job {
     const { timeoutMs, signal } = parseInput(waitSchema, options, "The options");
     if (this.#isOver()) return this.#record;
     signal?.throwIfAborted();
+    const { dispatcher } = this.#services;
     return new Promise((resolve, reject) => {
       const settle = (error: unknown): void => {
         unwatch();
@@ -134,7 +138,9 @@ export class JobHandle implements Job {
         else reject(error ?? closedError());
       };
       const onAbort = (): void => settle(signal?.reason);
-      const unwatch = this.#services.dispatcher.watch(this.#record, () => settle(undefined));
+      const unwatch = dispatcher.watch(this.#record, () => {
+        if (isFinal(this.#record.status) || dispatcher.isClosed) settle(undefined);
+      });
       const alarm =
         timeoutMs === undefined ? undefined : new Alarm(Date.now() + timeoutMs, () => settle(this.#tooSlow(timeoutMs)));
       signal?.addEventListener("abort", onAbort);

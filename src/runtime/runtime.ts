@@ -143,7 +143,8 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
 
   /** Once this resolves, no further job is admitted until `resume`. Those already admitted go on. */
   async pause(): Promise<void> {
-    await this.#open().pause();
+    if (this.#closing) throw closedError();
+    await this.#engine.pause();
   }
 
   async resume(): Promise<void> {

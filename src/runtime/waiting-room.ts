@@ -36,7 +36,8 @@ export class WaitingRoom {
     const { record } = job;
     job.isWaiting = true;
     job.place = this.#placement.choose(record.spec);
-    const failure = this.#whyNever(job) ?? this.#awaitDependencies(job);
+    const whyNever = job.isInherited ? undefined : this.#whyNever(job);
+    const failure = whyNever === undefined ? this.#awaitDependencies(job) : failures.unschedulable(whyNever);
     if (record.stopRequestedAt !== null) this.end(job, "STOPPED");
     else if (failure) this.end(job, "FAILED", failure);
     else this.#wait(job);
@@ -57,6 +58,13 @@ export class WaitingRoom {
     if (!job.isWaiting) return;
     this.leave(job);
     this.#store.record(["end", job.record.seq, status, { at: Date.now(), failure }]);
+  }
+
+  /** Fails an inherited job that this runtime could never run, and does not hold a retry of it either. */
+  giveUpOnMisfit(job: ActiveJob): void {
+    const why = job.isInherited ? this.#whyNever(job) : undefined;
+    job.isInherited = false;
+    if (why !== undefined) this.end(job, "FAILED", failures.unschedulable(why));
   }
 
   /** The whole chain goes in one write, rather than one sync for each link. */
@@ -87,6 +95,8 @@ export class WaitingRoom {
   describe(job: ActiveJob): string | undefined {
     const { record, ticket, unmetDependencies } = job;
     if (!job.isWaiting) return undefined;
+    const whyNever = job.isInherited ? this.#whyNever(job) : undefined;
+    if (whyNever !== undefined) return `waiting for a runtime that can run it: ${whyNever.replace(/\.$/, "")}`;
     if (job.retryAlarm) return `waiting to be retried at ${new Date(queuedSince(record)).toISOString()}`;
     if (!ticket) {
       const first = this.#active.get(record.afterSeqs?.find((seq) => this.#active.has(seq)) ?? 0)?.record.id;
@@ -98,11 +108,10 @@ export class WaitingRoom {
     return shortfalls.length > 0 ? `waiting for resources, ${shortfalls.join(" and ")}` : "waiting for its turn";
   }
 
-  #whyNever({ place, record }: ActiveJob): Failure | undefined {
-    const why = place
+  #whyNever({ place, record }: ActiveJob): string | undefined {
+    return place
       ? this.#scheduler.pool.whyNever(place.demand)
       : `no executor has labels that match its labelSelector, ${JSON.stringify(record.spec.labelSelector)}.`;
-    return why === undefined ? undefined : failures.unschedulable(why);
   }
 
   #awaitDependencies(job: ActiveJob): Failure | undefined {
@@ -138,8 +147,9 @@ export class WaitingRoom {
 
   #enqueue(job: ActiveJob): void {
     const { seq, spec } = job.record;
-    const { demand, laneKey } = job.place as NonNullable<ActiveJob["place"]>;
     job.retryAlarm = undefined;
+    if (job.isInherited && this.#whyNever(job) !== undefined) return;
+    const { demand, laneKey } = job.place as NonNullable<ActiveJob["place"]>;
     job.ticket = { job, seq, priority: spec.priority ?? 0, demand, laneKey, overtaken: 0, isQueued: true };
     this.#scheduler.enqueue(job.ticket);
   }

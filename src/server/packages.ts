@@ -30,7 +30,7 @@ export class Packages {
   readonly #backstage: Backstage;
 
   constructor(backstage: Backstage) {
-    this.#directory = join(backstage.folder.path, "packages");
+    this.#directory = join(backstage.folder.path, "uploaded-packages");
     this.#backstage = backstage;
   }
 

@@ -33,6 +33,8 @@ export function encodeLine(value: Header | readonly Change[]): Buffer {
   return line;
 }
 
+export const emptyJournal = (): Buffer => encodeLine({ format: FORMAT_VERSION, lastSeq: 0 });
+
 /** Undefined unless the line is whole and its checksum holds. */
 export function decodeLine<Value extends Header | Change[]>({ bytes }: Line): Value | undefined {
   const json = bytes.subarray(PREFIX_BYTES, -1);

@@ -2,12 +2,12 @@ import { constants, existsSync } from "node:fs";
 import { type FileHandle, open, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Adapter } from "lowdb";
-import { Replacement, replaceFile, syncDirectory } from "./durable-files.js";
+import { Replacement, syncDirectory } from "./durable-files.js";
 import type { JobTable } from "./job-table.js";
 import { damageAt, decodeLine, encodeLine, FORMAT_VERSION, readLines, replayJournal } from "./journal-format.js";
 import type { Change } from "./records.js";
 
-const KEPT_CHANGES_PER_LINE = 1000;
+const BYTES_READ_PER_LINE = 256 * 1024;
 
 export interface StoreData {
   table: JobTable;
@@ -28,7 +28,6 @@ export class Journal implements Adapter<StoreData> {
 
   async read(): Promise<StoreData> {
     await rm(`${this.#path}.next`, { force: true });
-    if (!existsSync(this.#path)) await replaceFile(this.#path, encodeLine({ format: FORMAT_VERSION, lastSeq: 0 }));
     const { table, intactBytes } = await replayJournal(this.#path);
     this.#intactBytes = intactBytes;
     await this.#reopen();
@@ -62,13 +61,16 @@ export class Journal implements Adapter<StoreData> {
     };
     const copy = async (start: number, end: number): Promise<void> => {
       let kept: Change[] = [];
+      let readFrom = start;
       for await (const line of readLines(this.#path, start, end)) {
         if (line.offset === 0) continue;
         const changes = decodeLine<Change[]>(line);
         if (!changes) throw damageAt(this.#path, line.offset);
         for (const change of changes) if (!deletedSeqs.has(change[1])) kept.push(change);
-        if (kept.length < KEPT_CHANGES_PER_LINE) continue;
-        await append(encodeLine(kept));
+        const readTo = line.offset + line.bytes.length;
+        if (readTo - readFrom < BYTES_READ_PER_LINE) continue;
+        if (kept.length > 0) await append(encodeLine(kept));
+        readFrom = readTo;
         kept = [];
       }
       await append(encodeLine(kept));

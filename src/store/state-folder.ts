@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { chmod, mkdir, mkdtemp, readdir, rm } from "node:fs/promises";
+import { chmod, mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, TroupeError } from "../../actors/errors.js";
-import { PRIVATE_DIRECTORY, syncDirectory } from "./durable-files.js";
+import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "./durable-files.js";
 import { lockFolder } from "./folder-lock.js";
-import { damageAt, JOURNAL_FILE } from "./journal-format.js";
+import { damageAt, emptyJournal, JOURNAL_FILE } from "./journal-format.js";
 import type { JobRecord } from "./records.js";
 
 /** The folder that a runtime owns. */
@@ -52,10 +52,19 @@ async function openDurable(path: string): Promise<StateFolder> {
 
   await mkdir(logs, { recursive: true, mode: PRIVATE_DIRECTORY });
   const journal = join(path, JOURNAL_FILE);
-  const isOurLog = (name: string): boolean => /^\d+-[0-9a-z]{8,9}\.log$/.test(name);
-  // Logs without a journal mean that history has gone missing, which must not pass for an empty store.
-  if (!existsSync(journal) && (await readdir(logs)).some(isOurLog)) throw damageAt(journal, 0);
+  const marker = join(path, ".journaled");
 
   const lock = await lockFolder(path);
+  try {
+    if (!existsSync(journal)) {
+      // History that has gone missing must not pass for an empty store.
+      if (existsSync(marker)) throw damageAt(journal, 0);
+      await replaceFile(journal, emptyJournal());
+    }
+    await writeFile(marker, "", { flag: "a", mode: PRIVATE_FILE });
+  } catch (error) {
+    await lock.release();
+    throw error;
+  }
   return { path, isTemporary: false, release: () => lock.release() };
 }

@@ -7,11 +7,14 @@ import type { Change, JobRecord } from "./records.js";
 
 // Applying a batch holds the host's event loop, so a flood is written in several.
 const CHANGES_PER_WRITE = 1000;
+const LENGTH_PER_WRITE = 2_000_000;
 const RETRY_WRITE_MS = 250;
 const DELETIONS_WORTH_COMPACTING = 1000;
 
 interface Batch {
   changes: Change[];
+  /** Of the text that its requests are known to hold. */
+  length: number;
   written?: Deferred<void>;
 }
 
@@ -52,9 +55,10 @@ export class Store {
     return this.#db.data.table;
   }
 
-  /** Writes the changes all or nothing, and rejects if that fails. */
-  request(changes: readonly Change[]): Promise<void> {
+  /** Writes the changes all or nothing, and rejects if that fails. `length` is about how much text they hold. */
+  request(changes: readonly Change[], length = 0): Promise<void> {
     const batch = this.#openBatch();
+    batch.length += length;
     for (const change of changes) batch.changes.push(change);
     batch.written ??= deferred();
     return batch.written.promise;
@@ -73,7 +77,7 @@ export class Store {
   async close(): Promise<void> {
     // An empty last line shows that the one before it was complete, so damage there is not mistaken for a torn end.
     await this.settle();
-    this.#batches.push({ changes: [] });
+    this.#batches.push({ changes: [], length: 0 });
     this.#startWriting();
     await this.settle();
     clearTimeout(this.#retryTimer);
@@ -83,8 +87,8 @@ export class Store {
 
   #openBatch(): Batch {
     let batch = this.#batches.at(-1);
-    if (!batch || batch.changes.length >= CHANGES_PER_WRITE) {
-      batch = { changes: [] };
+    if (!batch || batch.changes.length >= CHANGES_PER_WRITE || batch.length >= LENGTH_PER_WRITE) {
+      batch = { changes: [], length: 0 };
       this.#batches.push(batch);
     }
     this.#startWriting();
@@ -128,7 +132,7 @@ export class Store {
     const batches = [failed, ...this.#batches];
     for (const { written } of batches) written?.reject(this.writeError);
     this.#batches = batches
-      .map(({ changes }) => ({ changes: changes.filter((change) => !isRefusable(change)) }))
+      .map(({ changes }) => ({ changes: changes.filter((change) => !isRefusable(change)), length: 0 }))
       .filter(({ changes }) => changes.length > 0);
     if (this.#batches.length > 0) this.#retryTimer = setTimeout(() => this.#startWriting(), RETRY_WRITE_MS).unref();
   }

@@ -19,6 +19,7 @@ const REPORT_SLACK_MS = 2000;
 const EXCUSES = {
   JOB_SUPERVISOR_ACTOR_DIED: ["killSupervisor", "killThread"],
   JOB_SUPERVISOR_ACTOR_START_FAILURE: ["killThread"],
+  JOB_SUPERVISOR_ACTOR_START_TIMEOUT: ["hangThread"],
   JOB_SUPERVISOR_ACTOR_UNREACHABLE: ["hangThread"],
   // The job was being killed for one of those when its host died.
   JOB_INTERRUPTED: ["killSupervisor", "killThread", "hangThread"],

@@ -41,7 +41,9 @@ class ChaosRun extends EventEmitter {
   constructor({ directory, seed, jobs, faults, launcher, only, betweenHosts }) {
     super();
     Object.assign(this, { directory, faults, only, betweenHosts, stateDir: join(directory, "state") });
-    this.options = { stateDir: this.stateDir, launcher, resources: { cpus: 4 }, supervisorThreads: 2 };
+    // A thread that is hung before its first answer holds its jobs until the start timeout.
+    const limits = { resources: { cpus: 4 }, supervisorThreads: 2, startTimeoutMs: PATIENCE_MS / 2 };
+    this.options = { stateDir: this.stateDir, launcher, ...limits };
     this.plans = planJobs(jobs, directory, seededRandom(seed));
     this.random = seededRandom(seed + 1);
     mkdirSync(join(directory, "tried"));

@@ -2,8 +2,13 @@ import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { allProcesses, signal } from "../support/processes.js";
 
-const keepersOf = (stateDir, role) =>
-  allProcesses().filter(({ command }) => command.includes(`dist/${role}.js`) && command.includes(`${stateDir}/`));
+/** Until it has called exec, a keeper's child has the keeper's arguments too. */
+function keepersOf(stateDir, role) {
+  const alike = allProcesses().filter(
+    ({ command }) => command.includes(`dist/${role}.js`) && command.includes(`${stateDir}/`),
+  );
+  return alike.filter(({ parent }) => !alike.some(({ pid }) => pid === parent));
+}
 
 export const allKeepersOf = (stateDir) => ["launcher", "runner"].flatMap((role) => keepersOf(stateDir, role));
 

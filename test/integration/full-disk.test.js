@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { openRuntime, startJob, tempDir, untilFile } from "../support/runtime.js";
@@ -13,7 +13,7 @@ test("on a full disk a submit is refused and history stays whole; with room, wor
   await runtime.run({ id: "before", entrypoint: "true" });
   const during = await startJob(runtime, {
     id: "during",
-    entrypoint: `echo ready; printf %5000s; ${untilFile(gate)}; exit 5`,
+    entrypoint: `echo ready; printf %5000s; ${untilFile(gate)}; seq 5000; touch ${gate}.printed; exit 5`,
   });
   await expect.poll(async () => (await during.logs()).length).toBeGreaterThan(5000);
 
@@ -27,9 +27,11 @@ test("on a full disk a submit is refused and history stays whole; with room, wor
   });
   expect(await runtime.getJob("refused")).toBeUndefined();
   writeFileSync(gate, "");
+  await expect.poll(() => existsSync(`${gate}.printed`)).toBe(true);
 
   rmSync(filler);
   expect((await during.wait()).exitCode).toBe(5);
+  expect((await during.logs()).match(/\d+/g)).toHaveLength(5000);
   await runtime.run({ ...refused, id: "after" });
   expect((await runtime.stats()).storeError).toBeNull();
   await runtime.close();

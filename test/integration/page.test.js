@@ -16,7 +16,7 @@ test("the printed link signs in and leaves no token behind; without it, the page
   expect(policy).not.toMatch(/unsafe|\*/);
   await page.getByLabel("Token").fill("wrong");
   await page.keyboard.press("Enter");
-  await textOf(page.getByRole("alert")).toBe("That is not this server's token.");
+  await textOf(page.getByRole("alert")).toContain("That is not this server's token");
 
   await page.goto(server.signInUrl);
   await page.getByText("No jobs yet").waitFor();

@@ -179,7 +179,7 @@ test("uploads a job's folders, once, to a server on another machine", async () =
   expect(await jobs.run({ entrypoint: "./run.sh", runtimeEnv })).toMatchObject({ status: "SUCCEEDED" });
   const [located] = await jobs.submitMany([{ module: join(project, "where.mjs"), runtimeEnv }]);
   expect(await located.result()).toContain(stateDir);
-  expect(readdirSync(join(stateDir, "packages"))).toHaveLength(2);
+  expect(readdirSync(join(stateDir, "uploaded-packages"))).toHaveLength(2);
   await expect(
     jobs.submit({ entrypoint: "true", runtimeEnv: { workingDir: join(project, "absent") } }),
   ).rejects.toMatchObject({

@@ -235,7 +235,7 @@ test("a package must be a zip with a plain name, and the first one under a name 
   const job = await submit({ entrypoint: "cat word", runtime_env: { working_dir: "gcs://a.zip" } });
   await job.result();
   expect(await job.logs({ tail: 1 })).toBe("first\n");
-  expect(readdirSync(join(stateDir, "packages"))).toEqual(["a.zip"]);
+  expect(readdirSync(join(stateDir, "uploaded-packages"))).toEqual(["a.zip"]);
 });
 
 test("a package goes once it is old and no stored job names it, and a wheel's job keeps the upload it was given", async () => {
@@ -249,7 +249,7 @@ test("a package goes once it is old and no stored job names it, and a wheel's jo
     runtime_env: { working_dir: "gcs://used.zip", py_modules: ["gcs://w.whl"] },
   });
   await call("PUT", "/api/packages/gcs/w.whl", await zipOf({ word: "second" }));
-  const packages = join(stateDir, "packages");
+  const packages = join(stateDir, "uploaded-packages");
   for (const name of readdirSync(packages)) utimesSync(join(packages, name), 0, 0);
   await call("GET", "/api/packages/gcs/held.zip");
   await server.close();

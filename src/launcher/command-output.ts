@@ -1,0 +1,94 @@
+import { closeSync, fstatSync, openSync, readSync, writeSync } from "node:fs";
+import { Socket, type SocketConstructorOpts } from "node:net";
+import { codeOf } from "../../actors/errors.js";
+import { CappedLog } from "../housekeeping/log-cap.js";
+import { PRIVATE_FILE } from "../store/durable-files.js";
+import type { CommandOrder } from "./command-order.js";
+import type { ProcessControl } from "./process-control.js";
+
+const RETRY_WRITE_MS = 250;
+const NOTHING = Buffer.alloc(0);
+
+// Shared by all commands. No pipe holds more, unless root has raised the system's limit.
+const buffer = Buffer.allocUnsafeSlow(1024 * 1024);
+
+/**
+ * Carries a command's output to its log through a pipe. Given the file itself, a command would erase it with
+ * `echo > /dev/stderr`, and a socket cannot be reopened under that name at all.
+ */
+export class CommandOutput {
+  /** For the command. The caller closes it. */
+  readonly writeFd: number;
+  readonly #readFd: number;
+  readonly #reader: Socket;
+  readonly #logPath: string;
+  readonly #cappedLog: CappedLog | undefined;
+  /** Opened on first use, so that a silent job costs no file. */
+  #logFd: number | undefined;
+  /** What a full disk has refused. Reading pauses meanwhile, which in turn makes the command wait. */
+  #unwritten: Buffer = NOTHING;
+  #retry: NodeJS.Timeout | undefined;
+
+  constructor(control: ProcessControl, { logPath, maxLogBytes }: CommandOrder) {
+    this.#logPath = logPath;
+    this.#cappedLog = maxLogBytes === undefined ? undefined : new CappedLog(logPath, maxLogBytes);
+    try {
+      [this.#readFd, this.writeFd] = control.pipe();
+    } catch (error) {
+      this.#cappedLog?.close();
+      throw error;
+    }
+    const onread = { buffer, callback: (length: number) => this.#take(length) };
+    const options = { fd: this.#readFd, readable: true, writable: false, onread };
+    this.#reader = new Socket(options as SocketConstructorOpts).on("error", () => {});
+  }
+
+  /** What Linux's /proc calls the pipe, while any process has it. */
+  get name(): string | undefined {
+    return this.#reader.destroyed ? undefined : `pipe:[${fstatSync(this.#readFd).ino}]`;
+  }
+
+  /** Takes what is in the pipe, without waiting for a writer that has escaped. Returns whether all is in the log. */
+  drain(): boolean {
+    if (this.#unwritten.length > 0) return false;
+    if (this.#reader.destroyed) return true;
+    try {
+      return this.#take(readSync(this.#readFd, buffer));
+    } catch {
+      // EAGAIN: it is empty.
+      return true;
+    }
+  }
+
+  close(): void {
+    clearTimeout(this.#retry);
+    this.#reader.destroy();
+    this.#cappedLog?.close();
+    if (this.#logFd !== undefined) closeSync(this.#logFd);
+  }
+
+  #take(length: number): boolean {
+    if (!this.#cappedLog) return this.#append(buffer.subarray(0, length));
+    this.#cappedLog.write(buffer.subarray(0, length));
+    return true;
+  }
+
+  #append(bytes: Buffer): boolean {
+    let done = 0;
+    this.#unwritten = NOTHING;
+    try {
+      while (done < bytes.length) {
+        this.#logFd ??= openSync(this.#logPath, "a", PRIVATE_FILE);
+        done += writeSync(this.#logFd, bytes, done);
+      }
+    } catch (error) {
+      // Only a lack of room passes. With the state folder gone, say, the command must still be able to finish.
+      if (codeOf(error) !== "ENOSPC" && codeOf(error) !== "EDQUOT") return true;
+      this.#unwritten = Buffer.from(bytes.subarray(done));
+      this.#reader.pause();
+      this.#retry = setTimeout(() => this.#append(this.#unwritten) && this.#reader.resume(), RETRY_WRITE_MS);
+      return false;
+    }
+    return true;
+  }
+}
