@@ -4,7 +4,7 @@ import type { Attempt } from "../../actors/executor.js";
 import type { CommandSpec } from "../../machines/job-spec.js";
 import { findProgram } from "../process/find-program.js";
 import { TOKEN_VARIABLE } from "../process/process-table.js";
-import type { Exit, ProcessControl } from "./process-control.js";
+import type { Exit, Leader, ProcessControl } from "./process-control.js";
 
 type Settings = "entrypoint" | "cwd" | "timeoutMs" | "stopSignal" | "stopGraceMs" | "memoryLimitBytes";
 
@@ -24,17 +24,17 @@ export function spawnCommand(
   hostEnv: Record<string, string>,
   onExit: (exit: Exit) => void,
   outputFd: number,
-): number | undefined {
+): Leader | undefined {
   const { entrypoint, cwd } = order;
   // A job that runs a runtime of its own passes its token down, so the outer one still finds everything.
   const tokens = hostEnv[TOKEN_VARIABLE] ? `${hostEnv[TOKEN_VARIABLE]},${token}` : token;
-  const env: Record<string, string> = { ...hostEnv, PWD: cwd, ...order.env, [TOKEN_VARIABLE]: tokens };
+  const ownEnv: Record<string, string> = { PWD: cwd, ...order.env, [TOKEN_VARIABLE]: tokens };
   const argv = typeof entrypoint === "string" ? ["/bin/sh", "-c", entrypoint] : entrypoint;
-  const file = typeof entrypoint === "string" ? "/bin/sh" : findProgram(argv[0] as string, cwd, env.PATH);
+  const file = typeof entrypoint === "string" ? "/bin/sh" : findProgram(argv[0] as string, cwd, ownEnv.PATH ?? hostEnv.PATH);
 
   try {
     if (file === undefined) throw Object.assign(new Error(), { code: "ENOENT" });
-    return control.spawn({ file, argv, cwd, env, outputFd }, onExit);
+    return control.spawn({ file, argv, cwd, hostEnv, ownEnv, outputFd }, onExit);
   } catch (error) {
     throw new Error(explainStartError(order, error));
   } finally {

@@ -7,10 +7,15 @@ import type { CommandOrder } from "./command-order.js";
 import type { ProcessControl } from "./process-control.js";
 
 const RETRY_WRITE_MS = 250;
+// A stream costs more than a brief command does, and such a command's output fits in the pipe.
+const STREAM_AFTER_MS = 10;
+const MUCH_OUTPUT_BYTES = 32 * 1024;
 const NOTHING = Buffer.alloc(0);
 
 // Shared by all commands. No pipe holds more, unless root has raised the system's limit.
 const buffer = Buffer.allocUnsafeSlow(1024 * 1024);
+// Commands come in runs, and one that fills its pipe at once should not wait for its stream.
+let didLastPrintMuch = false;
 
 /**
  * Carries a command's output to its log through a pipe. Given the file itself, a command would erase it with
@@ -20,14 +25,16 @@ export class CommandOutput {
   /** For the command. The caller closes it. */
   readonly writeFd: number;
   readonly #readFd: number;
-  readonly #reader: Socket;
   readonly #logPath: string;
   readonly #cappedLog: CappedLog | undefined;
+  /** It closes the pipe, at the end of the output. */
+  #reader: Socket | undefined;
+  #bytesTaken = 0;
   /** Opened on first use, so that a silent job costs no file. */
   #logFd: number | undefined;
   /** What a full disk has refused. Reading pauses meanwhile, which in turn makes the command wait. */
   #unwritten: Buffer = NOTHING;
-  #retry: NodeJS.Timeout | undefined;
+  #timer: NodeJS.Timeout | undefined;
 
   constructor(control: ProcessControl, { logPath, maxLogBytes }: CommandOrder) {
     this.#logPath = logPath;
@@ -38,20 +45,19 @@ export class CommandOutput {
       this.#cappedLog?.close();
       throw error;
     }
-    const onread = { buffer, callback: (length: number) => this.#take(length) };
-    const options = { fd: this.#readFd, readable: true, writable: false, onread };
-    this.#reader = new Socket(options as SocketConstructorOpts).on("error", () => {});
+    if (didLastPrintMuch) this.#stream();
+    else this.#timer = setTimeout(() => this.#stream(), STREAM_AFTER_MS);
   }
 
   /** What Linux's /proc calls the pipe, while any process has it. */
   get name(): string | undefined {
-    return this.#reader.destroyed ? undefined : `pipe:[${fstatSync(this.#readFd).ino}]`;
+    return this.#reader?.destroyed ? undefined : `pipe:[${fstatSync(this.#readFd).ino}]`;
   }
 
   /** Takes what is in the pipe, without waiting for a writer that has escaped. Returns whether all is in the log. */
   drain(): boolean {
     if (this.#unwritten.length > 0) return false;
-    if (this.#reader.destroyed) return true;
+    if (this.#reader?.destroyed) return true;
     try {
       return this.#take(readSync(this.#readFd, buffer));
     } catch {
@@ -61,13 +67,23 @@ export class CommandOutput {
   }
 
   close(): void {
-    clearTimeout(this.#retry);
-    this.#reader.destroy();
+    didLastPrintMuch = this.#bytesTaken >= MUCH_OUTPUT_BYTES;
+    clearTimeout(this.#timer);
+    if (this.#reader) this.#reader.destroy();
+    else closeSync(this.#readFd);
     this.#cappedLog?.close();
     if (this.#logFd !== undefined) closeSync(this.#logFd);
   }
 
+  #stream(): void {
+    const onread = { buffer, callback: (length: number) => this.#take(length) };
+    const options = { fd: this.#readFd, readable: true, writable: false, onread };
+    this.#reader = new Socket(options as SocketConstructorOpts).on("error", () => {});
+  }
+
   #take(length: number): boolean {
+    if (length === 0) return true;
+    this.#bytesTaken += length;
     if (!this.#cappedLog) return this.#append(buffer.subarray(0, length));
     this.#cappedLog.write(buffer.subarray(0, length));
     return true;
@@ -85,8 +101,9 @@ export class CommandOutput {
       // Only a lack of room passes. With the state folder gone, say, the command must still be able to finish.
       if (codeOf(error) !== "ENOSPC" && codeOf(error) !== "EDQUOT") return true;
       this.#unwritten = Buffer.from(bytes.subarray(done));
-      this.#reader.pause();
-      this.#retry = setTimeout(() => this.#append(this.#unwritten) && this.#reader.resume(), RETRY_WRITE_MS);
+      this.#reader?.pause();
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#append(this.#unwritten) && this.#reader?.resume(), RETRY_WRITE_MS);
       return false;
     }
     return true;

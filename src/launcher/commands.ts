@@ -2,12 +2,12 @@ import { Alarm } from "../../actors/alarm.js";
 import { type Failure, failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_GRACE_MS, DEFAULT_STOP_SIGNAL } from "../../machines/job-spec.js";
 import type { Starter, Witness } from "../keeper/one-by-one.js";
-import { birthOf, type ProcessRow } from "../process/process-table.js";
+import type { ProcessRow } from "../process/process-table.js";
 import { signalMembers } from "../process/process-tree.js";
 import { type CommandOrder, explainStartError, spawnCommand } from "./command-order.js";
 import { CommandOutput } from "./command-output.js";
 import { MemoryWatch, type Watched } from "./memory-watch.js";
-import type { CommandTree, Exit, ProcessControl } from "./process-control.js";
+import type { CommandTree, Exit, Leader, ProcessControl } from "./process-control.js";
 
 const RESWEEP_MS = 10;
 // For a `tee` that a script started, and that has its last lines still to pass on.
@@ -50,15 +50,14 @@ export class Commands implements Starter<CommandOrder> {
     const { timeoutMs, memoryLimitBytes } = order;
     const output = new CommandOutput(this.#control, order);
     const onExit = (exit: Exit): void => this.#exited(token, order, exit);
-    let pid: number | undefined;
+    let leader: Leader | undefined;
     try {
-      pid = spawnCommand(this.#control, token, order, hostEnv, onExit, output.writeFd);
+      leader = spawnCommand(this.#control, token, order, hostEnv, onExit, output.writeFd);
     } finally {
-      if (pid === undefined) output.close();
+      if (!leader) output.close();
     }
-    if (pid === undefined) return;
+    if (!leader) return;
 
-    const leader = { pid, birth: birthOf(pid) };
     const command: Command = {
       token,
       leader,

@@ -6,6 +6,10 @@ import type { Exit, Invocation } from "./process-control.js";
 // These numbers and layouts are those of 64-bit Linux, in glibc and musl alike.
 const PR_SET_CHILD_SUBREAPER = 36;
 const O_CLOEXEC = 0x80000;
+const O_NONBLOCK = 0x800;
+const F_SETFL = 4;
+const CLOCK_BOOTTIME = 7;
+const TICKS_PER_SECOND = 100;
 const WNOHANG = 1;
 const SETSIGDEF = 0x04;
 const SETSIGMASK = 0x08;
@@ -19,6 +23,8 @@ const prctl = libc.func("int prctl(int, unsigned long, unsigned long, unsigned l
 const posixSpawn = libc.func("int posix_spawn(void*, const char*, void*, void*, const char**, const char**)");
 const wait4 = libc.func("int wait4(int, void*, int, void*)");
 const pipe2 = libc.func("int pipe2(void*, int)");
+const fcntl = libc.func("int fcntl(int, int, int)");
+const clockGettime = libc.func("int clock_gettime(int, void*)");
 const initActions = libc.func("int posix_spawn_file_actions_init(void*)");
 const destroyActions = libc.func("int posix_spawn_file_actions_destroy(void*)");
 const addDup2 = libc.func("int posix_spawn_file_actions_adddup2(void*, int, int)");
@@ -33,6 +39,8 @@ libc.func("int posix_spawnattr_setflags(void*, short)")(attributes, SETSIGDEF | 
 
 const actions = Buffer.alloc(OPAQUE_STRUCT_BYTES);
 const result = new Int32Array(new ArrayBuffer(4));
+const ends = new Int32Array(new ArrayBuffer(8));
+const timespec = new BigInt64Array(new ArrayBuffer(16));
 const rusage = new BigInt64Array(RUSAGE_LONGS);
 // The first name for a number is the usual one: SIGABRT, not SIGIOT.
 const signalNames = new Map(
@@ -46,11 +54,18 @@ export function becomeSubreaper(): void {
   if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) !== 0) throw systemError(koffi.errno());
 }
 
+let inherited = { env: {}, entries: [] as (readonly [name: string, entry: string])[] };
+
 /** Starts a process without copying this one. Its stdin is ours, which is /dev/null. */
 export function spawn(invocation: Invocation): number {
-  const { file, argv, cwd, env, outputFd } = invocation;
+  const { file, argv, cwd, hostEnv, ownEnv, outputFd } = invocation;
+  if (hostEnv !== inherited.env) {
+    const entries = Object.entries(hostEnv).map(([name, value]) => [name, [name, value].join("=")] as const);
+    inherited = { env: hostEnv, entries };
+  }
   const variables: (string | null)[] = [];
-  for (const name in env) variables.push(`${name}=${env[name]}`);
+  for (const [name, entry] of inherited.entries) if (!Object.hasOwn(ownEnv, name)) variables.push(entry);
+  for (const name in ownEnv) variables.push(`${name}=${ownEnv[name]}`);
   variables.push(null);
 
   initActions(actions);
@@ -70,9 +85,15 @@ export function spawn(invocation: Invocation): number {
 }
 
 export function pipe(): [readFd: number, writeFd: number] {
-  const ends = new Int32Array(new ArrayBuffer(8));
   if (pipe2(ends, O_CLOEXEC) !== 0) throw systemError(koffi.errno());
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
   return [ends[0] as number, ends[1] as number];
+}
+
+/** Now, in the unit and on the clock by which /proc gives a process's birth. */
+export function ticksSinceBoot(): number {
+  clockGettime(CLOCK_BOOTTIME, timespec);
+  return Number(timespec[0]) * TICKS_PER_SECOND + Math.floor((Number(timespec[1]) * TICKS_PER_SECOND) / 1e9);
 }
 
 /** Collects one child that has ended: the given one, or any. */

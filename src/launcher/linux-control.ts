@@ -1,7 +1,7 @@
 import { openSync, readdirSync, readSync } from "node:fs";
-import { type ProcessRow, readProc, readProcess } from "../process/process-table.js";
+import { birthOf, type ProcessRow, readProc, readProcess } from "../process/process-table.js";
 import { remember, signalMembers } from "../process/process-tree.js";
-import { becomeSubreaper, pipe, reap, spawn } from "./libc.js";
+import { becomeSubreaper, pipe, reap, spawn, ticksSinceBoot } from "./libc.js";
 import type { CommandTree, Exit, ProcessControl } from "./process-control.js";
 import { possibleOwners } from "./strays.js";
 
@@ -59,9 +59,11 @@ export function createLinuxControl(): ProcessControl {
 
   return {
     spawn(invocation, onExit) {
+      const tick = ticksSinceBoot();
       const pid = spawn(invocation);
       leaders.set(pid, onExit);
-      return pid;
+      // Asking /proc would wait for the child to finish its exec, so the clock answers where it can.
+      return { pid, birth: tick === ticksSinceBoot() ? tick : birthOf(pid) };
     },
 
     pipe,

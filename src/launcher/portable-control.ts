@@ -2,7 +2,7 @@ import { constants, openSync, rmSync } from "node:fs";
 import { execa, execaSync } from "execa";
 import treeKill from "tree-kill";
 import { findProgram } from "../process/find-program.js";
-import { HAS_PROC } from "../process/process-table.js";
+import { birthOf, HAS_PROC } from "../process/process-table.js";
 import { scanMembers, signalMembers } from "../process/process-tree.js";
 import type { CommandTree, ProcessControl } from "./process-control.js";
 
@@ -21,7 +21,8 @@ export function createPortableControl(directory: string): ProcessControl {
   let sparePipes: Pipe[] = [];
 
   return {
-    spawn({ file, argv: [argv0, ...args], cwd, env, outputFd }, onExit) {
+    spawn({ file, argv: [argv0, ...args], cwd, hostEnv, ownEnv, outputFd }, onExit) {
+      const env = { ...hostEnv, ...ownEnv };
       const output = outputFd as 3;
       const stdio = ["ignore", output, output] as const;
       const options = { argv0, cwd, env, stdio, extendEnv: false, detached: true, cleanup: false, reject: false };
@@ -29,7 +30,8 @@ export function createPortableControl(directory: string): ProcessControl {
       void subprocess.then(({ exitCode, signal, cause }) => {
         onExit(subprocess.pid === undefined ? { startError: cause } : { exitCode, signal });
       });
-      return subprocess.pid;
+      const { pid } = subprocess;
+      return pid === undefined ? undefined : { pid, birth: birthOf(pid) };
     },
 
     pipe() {

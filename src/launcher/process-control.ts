@@ -6,7 +6,10 @@ export interface Invocation {
   file: string;
   argv: string[];
   cwd: string;
-  env: Record<string, string>;
+  /** The same object for a run of commands. */
+  hostEnv: Record<string, string>;
+  /** Goes over `hostEnv`. */
+  ownEnv: Record<string, string>;
   /** Becomes both stdout and stderr. */
   outputFd: number;
 }
@@ -19,8 +22,13 @@ export interface Exit {
   startError?: unknown;
 }
 
+export interface Leader {
+  pid: number;
+  birth: number;
+}
+
 export interface CommandTree extends ProcessTree {
-  readonly leader: { pid: number; birth: number };
+  readonly leader: Leader;
   /** `name` is what /proc calls its stdout. */
   readonly output: { readonly name: string | undefined };
 }
@@ -28,8 +36,8 @@ export interface CommandTree extends ProcessTree {
 /** The few calls in which the launcher's two paths differ. */
 export interface ProcessControl {
   /** Starts a process in a session of its own. It throws, or returns undefined and reports a `startError`. */
-  spawn(invocation: Invocation, onExit: (exit: Exit) => void): number | undefined;
-  /** Opens a pipe that no child inherits unasked. */
+  spawn(invocation: Invocation, onExit: (exit: Exit) => void): Leader | undefined;
+  /** Opens a pipe that no child inherits unasked, and whose reads do not block. */
   pipe(): [readFd: number, writeFd: number];
   /** The processes that are left of each of `trees`. `all` is every tree that the launcher has. */
   members(trees: readonly CommandTree[], all: Iterable<CommandTree>): ProcessRow[][];

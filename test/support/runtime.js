@@ -1,6 +1,6 @@
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { createRuntime } from "troupe";
 import { expect, onTestFinished } from "vitest";
 
@@ -42,5 +42,5 @@ export async function startJob(runtime, submission) {
   return job;
 }
 
-/** A shell line that waits until a file exists, for holding a job at a known point. */
-export const untilFile = (path) => `while [ ! -e '${path}' ]; do sleep 0.02; done`;
+/** A shell line that waits until a file exists, for holding a job at a known point, or until its folder is gone. */
+export const untilFile = (path) => `while [ ! -e '${path}' ] && [ -d '${dirname(path)}' ]; do sleep 0.02; done`;
