@@ -35,7 +35,7 @@ export class SupervisorGroup implements ActorGroup<ToSupervisor>, SupervisorPort
       const supervisor = new Supervisor(key, { jobId, retriesLeft }, this, this.#services);
       this.#tap.add(supervisor);
       this.#supervisors.set(key, supervisor);
-      supervisor.actor.start();
+      supervisor.start();
     }
     if (event) this.send(key, event);
     else this.#remove(key);
@@ -46,7 +46,7 @@ export class SupervisorGroup implements ActorGroup<ToSupervisor>, SupervisorPort
   }
 
   stateOf(key: number): StateValue | undefined {
-    return this.#supervisors.get(key)?.actor.getSnapshot().value;
+    return this.#supervisors.get(key)?.state;
   }
 
   send(key: number, event: JobEvent): void {

@@ -1,4 +1,4 @@
-import { type Actor, type ActorLogic, createActor } from "xstate";
+import { type Actor, type ActorLogic, createActor, type StateValue } from "xstate";
 import { type Failure, failures } from "../machines/failures.js";
 import { type JobAction, jobMachine } from "../machines/job.js";
 import type { Deadline, JobEvent, LogPart } from "../machines/job-events.js";
@@ -31,12 +31,13 @@ type JobLogic = ActorLogic<JobSnapshot, JobEvent>;
 
 /** Runs the job machine for one admitted job, and carries out its actions. It runs no user code and never blocks. */
 export class Supervisor implements Inspectable {
-  readonly actor: Actor<JobLogic>;
   readonly #key: number;
   readonly #brief: SupervisorBrief;
   readonly #port: SupervisorPort;
   readonly #services: SupervisorServices;
-  #actions: readonly JobAction[] = [];
+  #snapshot = initialJobSnapshot;
+  #actor: Actor<JobLogic> | undefined;
+  #hasStarted = false;
   #alarm: Alarm | Countdown | undefined;
   #cause: Failure | undefined;
 
@@ -45,22 +46,35 @@ export class Supervisor implements Inspectable {
     this.#brief = brief;
     this.#port = port;
     this.#services = services;
+  }
+
+  get state(): StateValue {
+    return this.#snapshot.value;
+  }
+
+  /** What an inspector subscribes to. It is made on demand, since it costs more than all the steps of a short job. */
+  get actor(): Actor<JobLogic> {
+    if (this.#actor) return this.#actor;
     const logic: JobLogic = {
       config: jobMachine.config,
-      getInitialSnapshot: () => initialJobSnapshot,
+      getInitialSnapshot: () => this.#snapshot,
       getPersistedSnapshot: (snapshot) => snapshot,
-      transition: (snapshot, event) => {
-        const step = stepJob(snapshot, event);
-        this.#actions = step.actions;
-        return step.snapshot;
-      },
+      transition: (snapshot, event) => stepJob(snapshot, event).snapshot,
     };
-    this.actor = createActor(logic, { id: brief.jobId });
+    this.#actor = createActor(logic, { id: this.#brief.jobId });
+    return this.#hasStarted ? this.#actor.start() : this.#actor;
+  }
+
+  start(): void {
+    this.#hasStarted = true;
+    this.#actor?.start();
   }
 
   send(event: JobEvent): void {
-    this.actor.send(event);
-    for (const action of this.#actions) this.#perform(action, event);
+    const { snapshot, actions } = stepJob(this.#snapshot, event);
+    this.#snapshot = snapshot;
+    this.#actor?.send(event);
+    for (const action of actions) this.#perform(action, event);
   }
 
   get stringify(): Stringify {
@@ -69,7 +83,7 @@ export class Supervisor implements Inspectable {
 
   dispose(): void {
     this.#alarm?.cancel();
-    if (this.actor.getSnapshot().status === "active") this.actor.stop();
+    if (this.#snapshot.status === "active") this.#actor?.stop();
   }
 
   #perform(action: JobAction, event: JobEvent): void {

@@ -36,6 +36,8 @@ export class Placement {
   readonly #commands: Executor;
   readonly #functions: FunctionExecutor;
   readonly #plain: Record<"command" | Site, Place>;
+  /** Jobs come in runs, which can share one place. */
+  #latest: { plain: Place; place: Place } | undefined;
 
   constructor(settings: Settings, folder: StateFolder) {
     this.#settings = settings;
@@ -128,13 +130,20 @@ export class Placement {
     const demand = demandFor(LOCAL_SLOTS, spec.resources ?? {});
     if (isSetUpFirst)
       return { name: null, executor: this.environments.around(plain.executor), demand, laneKey: undefined };
-    // A lane's slots are all alike, which GPUs are not, and a job in a lane cannot be timed out of the queue.
-    const canShareSlots = plain.laneKey !== undefined && demand.gpuUnits === 0 && spec.queueTimeoutMs === undefined;
-    const laneKey = demand.key === PLAIN_DEMAND.key ? plain.laneKey : `${plain.laneKey} ${demand.key}`;
-    return { ...plain, demand, laneKey: canShareSlots ? laneKey : undefined };
+    // A job in a lane cannot be timed out of the queue.
+    if (spec.queueTimeoutMs !== undefined) return { ...plain, demand, laneKey: undefined };
+    if (this.#latest?.plain !== plain || this.#latest.place.demand !== demand)
+      this.#latest = { plain, place: withDemand(plain, demand) };
+    return this.#latest.place;
   }
 
   #has(name: string): boolean {
     return name === LOCAL || this.#named.has(name);
   }
+}
+
+function withDemand(plain: Place, demand: Demand): Place {
+  // A lane's slots are all alike, which GPUs are not.
+  if (plain.laneKey === undefined || demand.gpuUnits > 0) return { ...plain, demand, laneKey: undefined };
+  return demand.key === PLAIN_DEMAND.key ? plain : { ...plain, demand, laneKey: `${plain.laneKey} ${demand.key}` };
 }

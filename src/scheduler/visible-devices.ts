@@ -1,5 +1,4 @@
 import type { JobSpec } from "../../machines/job-spec.js";
-import { amountsOf } from "./demand.js";
 
 /**
  * A job's `CUDA_VISIBLE_DEVICES`, as in Ray: the GPUs that it was granted, or none if it asked only for other things.
@@ -12,5 +11,6 @@ export function visibleDevices(
 ): string | undefined {
   if (granted) return granted.map((index) => names?.[index] ?? index).join(",");
   if (!resources || runtimeEnv?.envVars?.CUDA_VISIBLE_DEVICES !== undefined) return undefined;
-  return amountsOf(resources).length > 0 ? "" : undefined;
+  const { cpus, memoryBytes, diskBytes, custom } = resources;
+  return cpus || memoryBytes || diskBytes || (custom && Object.values(custom).some(Boolean)) ? "" : undefined;
 }
