@@ -6,7 +6,7 @@ import { withRedis } from "./redis.js";
 import { withRuntime } from "./troupe.js";
 
 const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
-const BULLMQ_CONCURRENCIES = [4, 8, 16, 32];
+const BULLMQ_CONCURRENCIES = [8, 16, 32, 64];
 const BATCH = 1000;
 
 // BullMQ pipes each of its threads into these.

@@ -1,9 +1,7 @@
 import assert from "node:assert/strict";
-import { fileURLToPath } from "node:url";
 import { Worker } from "node:worker_threads";
 import { wrap } from "comlink";
 import nodeEndpoint from "comlink/dist/esm/node-adapter.mjs";
-import { execaNode } from "execa";
 import { createRuntime } from "troupe";
 import { compare, perSecond } from "../harness/measure.js";
 
@@ -55,25 +53,4 @@ export default async function* actors({ rounds, full }) {
   } finally {
     await Promise.all([runtime.close(), worker.terminate()]);
   }
-
-  // Each in a fresh process, whose growth includes the threads that the actors need.
-  const count = full ? 100_000 : 10_000;
-  const growth = async (exportName) =>
-    Number(
-      (
-        await execaNode(fileURLToPath(fixture("idle-actors.js")), [exportName, String(count)], {
-          nodeOptions: ["--expose-gc"],
-        })
-      ).stdout,
-    );
-  yield compare({
-    title: `Resident memory taken by ${count} idle actors`,
-    unit: "MB",
-    better: null,
-    rounds: 1,
-    contenders: [
-      { name: "classes", measure: () => growth("Echo") },
-      { name: "XState machines", measure: () => growth("toggle") },
-    ],
-  });
 }

@@ -76,8 +76,14 @@ export class UserActorGroup implements ActorGroup<ToThread>, Stage {
   }
 
   /** Answers that are ready leave first, unless the work was quick last time, so they do not wait for a slow call. */
-  run(key: number, work: (...args: unknown[]) => unknown, self: unknown, args: unknown[]): unknown {
-    const wasQuick = this.#quickWork.has(work);
+  run(
+    key: number,
+    work: (...args: unknown[]) => unknown,
+    self: unknown,
+    args: unknown[],
+    kind: object = work,
+  ): unknown {
+    const wasQuick = this.#quickWork.has(kind);
     let startedAt = performance.now();
     if (!wasQuick || startedAt - this.#flushedAt > BATCH_MS) {
       this.#flush();
@@ -85,8 +91,8 @@ export class UserActorGroup implements ActorGroup<ToThread>, Stage {
     }
     this.#lastEntered[0] = key;
     const result = work.apply(self, args);
-    if (performance.now() - startedAt > BATCH_MS) this.#quickWork.delete(work);
-    else if (!wasQuick) this.#quickWork.add(work);
+    if (performance.now() - startedAt > BATCH_MS) this.#quickWork.delete(kind);
+    else if (!wasQuick) this.#quickWork.add(kind);
     return result;
   }
 

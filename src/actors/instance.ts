@@ -17,12 +17,15 @@ export interface Stage {
   pendingCalls: number;
   post(message: FromThread): void;
   load(module: string, exportName: string): Promise<unknown>;
-  /** Runs the user's code. `work` stands for it in the thread's memory of what is quick. */
-  run(key: number, work: Method, self: unknown, args: unknown[]): unknown;
+  /** Runs the user's code. `kind`, or else `work`, stands for it in the thread's memory of what is quick. */
+  run(key: number, work: Method, self: unknown, args: unknown[], kind?: object): unknown;
   remove(key: number): void;
 }
 
 const HOOKS = new Set(["constructor", "onStart", "onStop"]);
+
+// Each `import()` would resolve the module anew.
+let machineSupport: Promise<typeof import("./machine-actor.js")> | undefined;
 
 const isMachine = (value: unknown): boolean =>
   typeof Reflect.get(Object(value), "getInitialSnapshot") === "function" && "root" in Object(value);
@@ -85,7 +88,8 @@ export class Instance {
     const args = (unpack(packedArgs) ?? []) as unknown[];
     let create: () => Target;
     if (isMachine(exported)) {
-      const { MachineActor } = await import("./machine-actor.js");
+      machineSupport ??= import("./machine-actor.js");
+      const { MachineActor } = await machineSupport;
       this.#freeSlots = Infinity;
       create = () => {
         const machine = new MachineActor(exported, id, args[0], {
@@ -105,7 +109,7 @@ export class Instance {
     }
     if (this.#isOver) return;
 
-    const target = this.#stage.run(key, create, undefined, []) as Target;
+    const target = this.#stage.run(key, create, undefined, [], exported as object) as Target;
     if (target.onStart) await this.#stage.run(key, target.onStart, target, []);
     this.#target = target;
     this.#starting = undefined;

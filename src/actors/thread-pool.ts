@@ -25,7 +25,9 @@ export class ThreadPool {
     const trusted = [...this.#shared].filter((thread) => !thread.isSuspect);
     const isLate = (thread: ActorThread): number =>
       Number(this.#services.monitor.healthOf(thread.id).health === "late");
-    const [best] = trusted.sort((a, b) => isLate(a) - isLate(b) || a.residents.size - b.residents.size);
+    let best = trusted[0];
+    for (const thread of trusted)
+      if (best && (isLate(thread) - isLate(best) || thread.residents.size - best.residents.size) < 0) best = thread;
     if (best && (best.residents.size === 0 || trusted.length >= this.#size)) return best;
     const thread = this.#start(SHARED);
     this.#shared.add(thread);

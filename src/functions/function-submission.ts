@@ -25,9 +25,11 @@ export type FunctionSubmission<Fn extends AnyFunction = AnyFunction> = JobOption
   };
 
 const MODULE_RULE = "must be a path or a file: URL";
+const url = v.instance(URL);
 
 export const functionFields = {
-  module: v.union([path, v.instance(URL)], MODULE_RULE),
+  // Not a union, which would word a refusal for each URL before accepting it.
+  module: v.lazy((input) => (input instanceof URL ? url : path)),
   exportName: v.optional(v.pipe(v.string("must be a string"), v.maxLength(1000, "is too long")), "default"),
   args: v.optional(v.custom<unknown[]>(Array.isArray, "must be an array of the function's arguments")),
   isolation: v.optional(v.picklist(["thread", "process"], 'must be "thread" or "process"')),

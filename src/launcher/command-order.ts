@@ -30,7 +30,8 @@ export function spawnCommand(
   const tokens = hostEnv[TOKEN_VARIABLE] ? `${hostEnv[TOKEN_VARIABLE]},${token}` : token;
   const ownEnv: Record<string, string> = { PWD: cwd, ...order.env, [TOKEN_VARIABLE]: tokens };
   const argv = typeof entrypoint === "string" ? ["/bin/sh", "-c", entrypoint] : entrypoint;
-  const file = typeof entrypoint === "string" ? "/bin/sh" : findProgram(argv[0] as string, cwd, ownEnv.PATH ?? hostEnv.PATH);
+  const file =
+    typeof entrypoint === "string" ? "/bin/sh" : findProgram(argv[0] as string, cwd, ownEnv.PATH ?? hostEnv.PATH);
 
   try {
     if (file === undefined) throw Object.assign(new Error(), { code: "ENOENT" });
