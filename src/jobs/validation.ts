@@ -70,12 +70,13 @@ export function dictionary<Value>(problemWith: (key: string, value: unknown) => 
     v.custom<Record<string, Value>>(isPlainObject, "must be a plain object"),
     v.metadata({ type: "object" }),
     v.rawTransform(({ dataset: { value: input }, addIssue }) => {
-      const entries = Object.entries(input);
-      for (const [key, value] of entries) {
+      const copy = { ...input };
+      for (const key of Object.keys(copy)) {
+        const value = copy[key];
         const message = problemWith(key, value);
         if (message) addIssue({ message, path: [{ type: "unknown", origin: "value", input, key, value }] });
       }
-      return Object.fromEntries(entries);
+      return copy;
     }),
   );
 }

@@ -6,7 +6,7 @@ import { Journal, type StoreData } from "./journal.js";
 import type { Change, JobRecord } from "./records.js";
 
 // Applying a batch holds the host's event loop, so a flood is written in several.
-const CHANGES_PER_WRITE = 1000;
+const CHANGES_PER_WRITE = 500;
 const LENGTH_PER_WRITE = 2_000_000;
 const RETRY_WRITE_MS = 250;
 const DELETIONS_WORTH_COMPACTING = 1000;
