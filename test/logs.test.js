@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { readLog } from "../src/logs/read-log.ts";
-import { startHost } from "./support/host.js";
+import { ROOT, startHost } from "./support/host.js";
 import { LAUNCHERS, openRuntime, startJob, tempDir, untilFile } from "./support/runtime.js";
 
 async function collect(chunks) {
@@ -115,6 +116,23 @@ describe.each(LAUNCHERS)("on the %s launcher", (launcher) => {
     await job.wait();
     expect(await job.logs()).toBe("first\nsecond\nthird\nthird\n".repeat(2));
   });
+
+  test.each([undefined, 1024])(
+    "jobs wait for descriptors, rather than fail or lose output (maxLogBytes: %s)",
+    async (maxLogBytes) => {
+      const source = `import { createRuntime } from "troupe";
+        const runtime = await createRuntime(${JSON.stringify({ launcher, maxLogBytes })});
+        const job = { entrypoint: "printf %600s first; sleep 0.2; echo last", resources: { cpus: 0 } };
+        const outcomes = new Set();
+        for (const each of await runtime.submitMany(Array(120).fill(job)))
+          outcomes.add((await each.wait()).status + " " + (await each.logs()).trim());
+        console.log(...outcomes);
+        await runtime.close();`;
+      const script = 'ulimit -n 200 && exec "$0" --input-type=module --eval "$1"';
+      const { stdout } = await execa("sh", ["-c", script, process.execPath, source], { cwd: ROOT });
+      expect(stdout).toBe("SUCCEEDED firstlast");
+    },
+  );
 
   test("a child that passes the output on is not killed as the entrypoint exits", async () => {
     const runtime = await openRuntime({ launcher });

@@ -7,6 +7,7 @@ import { needsSetUp } from "../environment/schema.js";
 import { FunctionExecutor, type Site } from "../functions/function-executor.js";
 import { invalidInput } from "../jobs/validation.js";
 import { createCommandExecutor } from "../launcher/command-executor.js";
+import { mostCommandsAtOnce } from "../launcher/descriptor-limit.js";
 import { type Amount, type Demand, demandFor, unitsOf } from "../scheduler/demand.js";
 import { matchesLabels } from "../scheduler/labels.js";
 import type { JobRecord } from "../store/records.js";
@@ -69,10 +70,9 @@ export class Placement {
     const limits = [...this.#named].map(
       ([name, { maxInFlight = DEFAULT_MAX_RUNNING_JOBS }]) => [slotsOf(name), maxInFlight] as const,
     );
-    return [[LOCAL_SLOTS, this.#settings.maxRunningJobs] as const, ...limits].map(([slots, n]) => [
-      slots,
-      unitsOf(slots, n),
-    ]);
+    const { maxRunningJobs, maxLogBytes } = this.#settings;
+    const local = Math.min(maxRunningJobs, mostCommandsAtOnce(maxLogBytes !== undefined));
+    return [[LOCAL_SLOTS, local] as const, ...limits].map(([slots, n]) => [slots, unitsOf(slots, n)]);
   }
 
   async open(): Promise<void> {
