@@ -25,7 +25,7 @@ export function ActorsView() {
             <input
               type="search"
               aria-label="Search actors"
-              placeholder="Search names and namespaces"
+              placeholder="Name or namespace"
               onInput={(event) => setSearch(event.currentTarget.value)}
             />
           </div>
@@ -48,34 +48,38 @@ function Namespace({ name, actors }: { name: string; actors: ActorInfo[] }) {
   const count = `${shown.length < actors.length ? `${shown.length} of ` : ""}${formatCount(actors.length)}`;
   return (
     <Card title={name} tools={<span class="muted">{`${count} ${actors.length === 1 ? "actor" : "actors"}`}</span>}>
-      <div class="sideways">
-        <table class="actors">
-          <thead>
-            <tr>
-              <th class="status">Health</th>
-              <th>Name</th>
-              <th class="time">Kind</th>
-              <th class="time">Thread</th>
-              <th class="time">Last ping</th>
-              <th class="time">Restarts</th>
+      <table class="actors">
+        <thead>
+          <tr>
+            <th class="status">Health</th>
+            <th>Name</th>
+            <th class="time">Kind</th>
+            <th class="time">Thread</th>
+            <th class="time">Last ping</th>
+            <th class="time">Restarts</th>
+          </tr>
+        </thead>
+        <tbody>
+          {shown.map(({ name, kind, health, threadId, lastPingAt, restarts }) => (
+            <tr key={name}>
+              <td class="status">
+                <Badge tone={health} />
+              </td>
+              <td class="id">{kind === "supervisor" ? <a href={jobLink(name)}>{name}</a> : name}</td>
+              <td class="time muted">{kind}</td>
+              <td class="time" data-label="Thread">
+                {threadId === 0 ? "main" : threadId}
+              </td>
+              <td class="time muted" data-label="Last ping">
+                {lastPingAt === null ? "–" : formatAge(now - lastPingAt)}
+              </td>
+              <td class="time" data-label="Restarts">
+                {restarts}
+              </td>
             </tr>
-          </thead>
-          <tbody>
-            {shown.map(({ name, kind, health, threadId, lastPingAt, restarts }) => (
-              <tr key={name}>
-                <td>
-                  <Badge tone={health} />
-                </td>
-                <td class="id">{kind === "supervisor" ? <a href={jobLink(name)}>{name}</a> : name}</td>
-                <td class="time muted">{kind}</td>
-                <td class="time">{threadId === 0 ? "main" : threadId}</td>
-                <td class="time muted">{lastPingAt === null ? "–" : formatAge(now - lastPingAt)}</td>
-                <td class="time">{restarts}</td>
-              </tr>
-            ))}
-          </tbody>
-        </table>
-      </div>
+          ))}
+        </tbody>
+      </table>
     </Card>
   );
 }

@@ -6,13 +6,31 @@ interface Run {
   look: Anser.AnserJsonEntry;
 }
 
+/**
+ * What a terminal acts on and never shows, other than the `ESC [` sequences, which Anser reads: titles and links,
+ * the short escapes such as that of `tput sgr0`, and the bell.
+ */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for.
+const UNSHOWN = /\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b(?!\[)[ -/]*[0-~]|[\x07\x0e\x0f]/g;
+
+/** Takes each backspace, as a spinner prints them, to remove the character before it on its line. */
+function withoutBackspaces(text: string): string {
+  if (!text.includes("\b")) return text;
+  const kept: string[] = [];
+  for (const character of text) {
+    if (character !== "\b") kept.push(character);
+    else if (!/[\r\n]/.test(kept.at(-1) ?? "")) kept.pop();
+  }
+  return kept.join("");
+}
+
 /** Runs of text as a terminal would leave them: what follows a carriage return replaces its line. */
 function runsOf(text: string): Run[] {
   const runs: Run[] = [];
   let lineStart = 0;
   let isReturned = false;
-  for (const look of Anser.ansiToJson(text, { use_classes: true, remove_empty: true, hyperlinks: true })) {
-    for (const piece of look.content.match(/\r|(?:[^\r\n]*\n)+|[^\r\n]+/g) ?? []) {
+  for (const look of Anser.ansiToJson(text.replace(UNSHOWN, ""), { use_classes: true, remove_empty: true })) {
+    for (const piece of withoutBackspaces(look.content).match(/\r|(?:[^\r\n]*\n)+|[^\r\n]+/g) ?? []) {
       if (piece !== "\r") {
         if (isReturned && !piece.startsWith("\n")) runs.length = lineStart;
         runs.push({ text: piece, look });

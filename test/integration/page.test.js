@@ -221,6 +221,29 @@ test("a long log is followed at its end, holds still when scrolled, and can be p
   expect(download.suggestedFilename()).toBe("long.log");
 });
 
+test("a log shows what a terminal would, and a job that printed nothing says so", async () => {
+  const { page, runtime, visit } = await openPage();
+  const lines = [
+    "\x1b]0;title\x07\x1b[1mbold\x1b(B\x1b[m plain\x07",
+    "\x1b]8;;file:///a\x1b\\link\x1b]8;;\x1b\\",
+    "\bwait |\b/\b-\bdone",
+    "\x1b[?25l\x1b7hidden\x1b8\x1b[?25h",
+  ];
+  await runtime.run({ id: "fancy", entrypoint: ["printf", "%s\n", ...lines] });
+  await runtime.run({ id: "quiet", entrypoint: "true" });
+  await visit(jobView("fancy"));
+  await textOf(page.locator(".log")).toBe("bold plain\nlink\nwait done\nhidden\n");
+  await visit(jobView("quiet"));
+  await textOf(page.locator(".log")).toBe("The job printed nothing.");
+});
+
+test("on a narrow screen, all that is known of an actor is in view", async () => {
+  const { page, visit } = await openPage({ viewport: { width: 360, height: 740 } });
+  await visit("actors");
+  const areInView = (cells) => cells.map((cell) => cell.getBoundingClientRect().right <= innerWidth);
+  await expect.poll(() => page.locator("td").evaluateAll(areInView)).toEqual(Array(6).fill(true));
+});
+
 test("the page says when the server has gone, and recovers by itself", async () => {
   const { page, runtime, server, visit } = await openPage();
   await runtime.run({ id: "before", entrypoint: "true" });
