@@ -5,7 +5,7 @@ import type { Job } from "../jobs/job.js";
 import { CliError } from "./cli-error.js";
 import { EXIT } from "./exit-codes.js";
 import { counted } from "./quantities.js";
-import { findJob, openServer, readerOf, type TargetFlags, unfinishedIds } from "./target.js";
+import { findJob, openServer, readerOf, type TargetFlags } from "./target.js";
 import { complain, print, printable, printJson } from "./terminal.js";
 
 interface Done {
@@ -14,6 +14,10 @@ interface Done {
 }
 
 const PROBLEMS_OF_ONE_JOB = ["JOB_NOT_FOUND", "JOB_NOT_FINISHED", "ID_TAKEN", "INVALID_INPUT"];
+
+function report(done: Done[], { json }: TargetFlags): Promise<void> {
+  return json ? printJson(done.map(({ value }) => value)) : print(done.map(({ line }) => printable(line)));
+}
 
 /** As `rm` does, it goes on past a job that it cannot act on, and says so in its exit code. */
 async function forEachJob(server: Client, ids: string[], flags: TargetFlags, act: (job: Job) => Promise<Done>) {
@@ -28,7 +32,7 @@ async function forEachJob(server: Client, ids: string[], flags: TargetFlags, act
   };
   const results = await Promise.all([...new Set(ids)].map(attempt));
   const done = results.filter((result) => result !== undefined);
-  await (flags.json ? printJson(done.map(({ value }) => value)) : print(done.map(({ line }) => printable(line))));
+  await report(done, flags);
   return done.length < results.length ? EXIT.ownError : 0;
 }
 
@@ -36,22 +40,25 @@ export async function stop(ids: string[], flags: TargetFlags & { all?: boolean; 
   const isNamed = ids.length > 0;
   if (isNamed === Boolean(flags.all)) throw new CliError("Either name the jobs to stop, or pass --all.");
   const server = await openServer(flags);
-  const chosen = isNamed ? ids : await unfinishedIds(readerOf(server));
+  const outcomeOf = async (job: Job, wasAsked: boolean): Promise<Done> => {
+    const info = await (flags.wait ? job.wait() : job.info());
+    const outcome = info.endedAt === null ? "is being stopped" : `had already ended as ${info.status}`;
+    return { line: `${job.id} ${info.status === "STOPPED" && wasAsked ? "stopped" : outcome}`, value: info };
+  };
+  if (!isNamed) {
+    await report(await Promise.all((await server.requestStopOfAll()).map((job) => outcomeOf(job, true))), flags);
+    return 0;
+  }
 
   // The queued ones first, or they would take the others' places.
   const asked = new Set<string>();
-  const found = (await Promise.all(chosen.map(async (id) => (await server.getJob(id)) ?? []))).flat();
+  const found = (await Promise.all(ids.map(async (id) => (await server.getJob(id)) ?? []))).flat();
   const isQueued = await Promise.all(found.map(async (job) => (await job.info()).status === "PENDING"));
   for (const turn of [true, false]) {
     const jobs = found.filter((_, index) => isQueued[index] === turn);
     await Promise.all(jobs.map(async (job) => (await job.requestStop()) && asked.add(job.id)));
   }
-
-  return forEachJob(server, chosen, flags, async (job) => {
-    const info = await (flags.wait ? job.wait() : job.info());
-    const outcome = info.endedAt === null ? "is being stopped" : `had already ended as ${info.status}`;
-    return { line: `${job.id} ${info.status === "STOPPED" && asked.has(job.id) ? "stopped" : outcome}`, value: info };
-  });
+  return forEachJob(server, ids, flags, (job) => outcomeOf(job, asked.has(job.id)));
 }
 
 export async function retry(ids: string[], flags: TargetFlags & { id?: string }): Promise<number> {

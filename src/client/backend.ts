@@ -17,6 +17,8 @@ export interface Backend {
   info(job: JobRef, signal?: AbortSignal): Promise<JobInfo>;
   untilFinished(job: JobRef, signal?: AbortSignal): Promise<FinishedJobInfo>;
   requestStop(job: JobRef): Promise<boolean>;
+  /** Resolves to the jobs that were unfinished, oldest first. */
+  requestStopOfAll(): Promise<JobInfo[]>;
   rerun(job: JobRef, options: { id?: string }): Promise<JobRef>;
   /** What a finished function returned or threw. */
   outcome(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }>;

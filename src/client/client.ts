@@ -9,6 +9,7 @@ import type { CommandSubmission, Submission } from "../jobs/submission.js";
 import type { ActorInfo } from "../runtime/actors.js";
 import type { RuntimeEvents, RuntimeStats } from "../runtime/runtime.js";
 import type { Backend } from "./backend.js";
+import { checkedOptions } from "./checked-options.js";
 import { EventStream } from "./event-stream.js";
 import { exactJson, JOB_EVENTS, type JobEvent, queryOf } from "./protocol.js";
 import { RemoteJob } from "./remote-job.js";
@@ -26,7 +27,7 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
   readonly address: string;
   readonly actors = {
     list: async (options: { namespace?: string } = {}): Promise<ActorInfo[]> =>
-      this.#troupe("actors").http.json({ path: `/v1/actors${queryOf(options)}` }),
+      this.#troupe("actors").http.json({ path: `/v1/actors${queryOf(checkedOptions(options))}` }),
   };
   readonly #backend: Backend;
   #events: EventStream | undefined;
@@ -74,8 +75,13 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
   }
 
   /** Newest first. */
-  list(options: ListOptions = {}): Promise<JobPage> {
-    return this.#backend.list(options);
+  async list(options: ListOptions = {}): Promise<JobPage> {
+    return this.#backend.list(checkedOptions(options));
+  }
+
+  /** @internal For `troupe stop --all`. Resolves to the jobs that were unfinished, oldest first. */
+  async requestStopOfAll(): Promise<Job[]> {
+    return (await this.#backend.requestStopOfAll()).map((info) => new RemoteJob(this.#backend, info));
   }
 
   /** Removes a finished job and its files, which frees its id. */
@@ -85,7 +91,12 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
 
   /** Deletes finished jobs and their files: those past a limit, or with no limit all. Resolves to how many. */
   async prune(options: PruneOptions = {}): Promise<number> {
-    const request = { method: "POST", path: "/v1/prune", body: exactJson(options), isUnsafe: true } as const;
+    const request = {
+      method: "POST",
+      path: "/v1/prune",
+      body: exactJson(checkedOptions(options)),
+      isUnsafe: true,
+    } as const;
     return (await this.#troupe("prune").http.json<{ deleted: number }>(request)).deleted;
   }
 
@@ -102,7 +113,8 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
   }
 
   /** Lets go of the server, and rejects outstanding waits. Jobs go on. */
-  async close({ jobs = "detach" }: { jobs?: "detach" } = {}): Promise<void> {
+  async close(options: { jobs?: "detach" } = {}): Promise<void> {
+    const { jobs = "detach" } = checkedOptions(options, ["jobs"]);
     if (jobs !== "detach") {
       const message =
         'A client can only close with jobs: "detach", since others share the server. Use job.stop() or job.wait().';

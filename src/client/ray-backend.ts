@@ -37,11 +37,9 @@ export class RayBackend implements Backend {
   async list(options: ListOptions): Promise<JobPage> {
     const { limit, cursor, ...filter } = parseInput(listSchema, options, "The options");
     const matches = matcherFor(filter);
-    const jobs = (await this.#api.list())
-      .filter(({ type }) => type === "SUBMISSION")
-      .map(fromRayRecord)
-      .filter((info) => matches({ id: info.id, status: info.status, spec: info }))
-      .sort((a, b) => b.submittedAt - a.submittedAt);
+    const jobs = (await this.#newestFirst()).filter((info) =>
+      matches({ id: info.id, status: info.status, spec: info }),
+    );
     const end = Number(cursor ?? 0) + limit;
     return { jobs: jobs.slice(end - limit, end), nextCursor: end < jobs.length ? String(end) : null };
   }
@@ -64,6 +62,15 @@ export class RayBackend implements Backend {
 
   requestStop({ id }: JobRef): Promise<boolean> {
     return this.#api.stop(id);
+  }
+
+  async requestStopOfAll(): Promise<JobInfo[]> {
+    const jobs = (await this.#newestFirst()).filter(({ status }) => !isFinal(status)).reverse();
+    // The queued ones first, or they would take the others' places.
+    for (const turn of ["PENDING", "RUNNING"]) {
+      await Promise.all(jobs.filter(({ status }) => status === turn).map((job) => this.requestStop(job)));
+    }
+    return jobs;
   }
 
   async rerun(): Promise<never> {
@@ -89,5 +96,12 @@ export class RayBackend implements Backend {
 
   close(): void {
     this.#api.http.close();
+  }
+
+  async #newestFirst(): Promise<JobInfo[]> {
+    return (await this.#api.list())
+      .filter(({ type }) => type === "SUBMISSION")
+      .map(fromRayRecord)
+      .sort((a, b) => b.submittedAt - a.submittedAt);
   }
 }

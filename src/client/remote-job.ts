@@ -4,8 +4,10 @@ import { isFinal } from "../../machines/statuses.js";
 import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { Backend, JobRef } from "./backend.js";
+import { checkedOptions } from "./checked-options.js";
 
 const LAST_LOOK_MS = 1000;
+const LOG_OPTIONS = ["tail", "attempt", "offset", "follow", "signal"];
 
 /** A job on a server. */
 export class RemoteJob implements Job {
@@ -26,7 +28,8 @@ export class RemoteJob implements Job {
     return structuredClone(this.#final ?? this.#note(await this.#backend.info(this.#ref)));
   }
 
-  async wait({ timeoutMs, signal }: WaitOptions = {}): Promise<FinishedJobInfo> {
+  async wait(options: WaitOptions = {}): Promise<FinishedJobInfo> {
+    const { timeoutMs, signal } = checkedOptions(options, ["timeoutMs", "signal"]);
     if (timeoutMs !== undefined && !(typeof timeoutMs === "number" && timeoutMs >= 0)) {
       throw new TroupeError("INVALID_INPUT", "timeoutMs must be a number of milliseconds.", { field: "timeoutMs" });
     }
@@ -54,21 +57,21 @@ export class RemoteJob implements Job {
   }
 
   async rerun(options: { id?: string } = {}): Promise<Job> {
-    return new RemoteJob(this.#backend, await this.#backend.rerun(this.#ref, options));
+    return new RemoteJob(this.#backend, await this.#backend.rerun(this.#ref, checkedOptions(options)));
   }
 
-  async logs(options?: LogOptions): Promise<string> {
+  async logs(options: LogOptions = {}): Promise<string> {
     const { joinText } = await import("../logs/job-log.js");
-    return joinText(this.streamLogs({ ...options, follow: false }));
+    return joinText(this.streamLogs({ ...checkedOptions(options), follow: false }));
   }
 
-  async *tailLogs(options?: LogOptions): AsyncIterable<string> {
+  async *tailLogs(options: LogOptions = {}): AsyncIterable<string> {
     const { decodeText } = await import("../logs/read-log.js");
-    yield* decodeText(this.streamLogs({ ...options, follow: true }));
+    yield* decodeText(this.streamLogs({ ...checkedOptions(options), follow: true }));
   }
 
-  streamLogs(options: LogOptions & { follow?: boolean } = {}): AsyncIterable<Uint8Array> {
-    return this.#backend.streamLogs(this.#ref, options);
+  async *streamLogs(options: LogOptions & { follow?: boolean } = {}): AsyncIterable<Uint8Array> {
+    yield* this.#backend.streamLogs(this.#ref, checkedOptions(options, LOG_OPTIONS));
   }
 
   #note(info: JobInfo): JobInfo {

@@ -65,6 +65,11 @@ export class TroupeBackend implements Backend {
     return (await this.http.json<{ stopped: boolean }>({ method: "POST", path: pathOf(job, "/stop") })).stopped;
   }
 
+  async requestStopOfAll(): Promise<JobInfo[]> {
+    // A repeat would stop jobs that were submitted since.
+    return (await this.http.json<{ jobs: JobInfo[] }>({ method: "POST", path: "/v1/stop", isUnsafe: true })).jobs;
+  }
+
   rerun(job: JobRef, options: { id?: string }): Promise<JobInfo> {
     return this.http.json({
       method: "POST",

@@ -15,6 +15,7 @@ import { type LogRange, sizeOfLog } from "../logs/read-log.js";
 import { logPathOf } from "../store/state-folder.js";
 import type { JobRequest, ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
+import { replies } from "./replies.js";
 import { described } from "./route-docs.js";
 import { submitOnce } from "./submitting.js";
 
@@ -36,40 +37,48 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
   const { runtime } = context;
   const jobOf = async (request: JobRequest): Promise<Job> => (await context.find(request)).job;
 
-  app.get("/v1/jobs", described("List jobs, newest first", { query: listSchema }), (request) =>
+  app.get("/v1/jobs", described("List jobs, newest first", { query: listSchema, reply: replies.page }), (request) =>
     runtime.list(parseQuery(listSchema, request)),
   );
 
-  app.post("/v1/jobs", described("Submit a job", { body: anyJob }), async (request) => {
+  app.post("/v1/jobs", described("Submit a job", { body: anyJob, reply: replies.job }), async (request) => {
     const submit = async ([submission]: Submission[]) => [await runtime.submit(submission as Submission)];
     const [job] = await submitOnce(context, request, [request.body], submit);
     return job?.info();
   });
 
-  app.post("/v1/batches", described("Submit jobs, all or none", { body: v.array(anyJob) }), async (request) => {
+  const batchDoc = described("Submit jobs, all or none", { body: v.array(anyJob), reply: replies.batch });
+  app.post("/v1/batches", batchDoc, async (request) => {
     if (!Array.isArray(request.body)) throw invalidInput("The batch", "must be an array of jobs");
     const jobs = await submitOnce(context, request, request.body, (submissions) => runtime.submitMany(submissions));
     return { ids: jobs.map(({ id }) => id), submittedAt: (await jobs[0]?.info())?.submittedAt ?? null };
   });
 
-  app.get("/v1/jobs/:id", described("Get a job"), async (request: JobRequest) => (await jobOf(request)).info());
+  app.get("/v1/jobs/:id", described("Get a job", { reply: replies.job }), async (request: JobRequest) =>
+    (await jobOf(request)).info(),
+  );
 
-  app.delete("/v1/jobs/:id", described("Delete a finished job and its files"), async (request: JobRequest) => {
+  const deleteDoc = described("Delete a finished job and its files", { reply: replies.deleted });
+  app.delete("/v1/jobs/:id", deleteDoc, async (request: JobRequest) => {
     await runtime.delete((await jobOf(request)).id);
     return { deleted: true };
   });
 
-  app.post("/v1/jobs/:id/stop", described("Ask a job to stop"), async (request: JobRequest) => ({
+  const stopDoc = described("Ask a job to stop", { reply: replies.stopped });
+  app.post("/v1/jobs/:id/stop", stopDoc, async (request: JobRequest) => ({
     stopped: await (await jobOf(request)).requestStop(),
   }));
 
-  const rerunDoc = described("Submit a finished job again, as a new one", { body: rerunBody });
+  const rerunDoc = described("Submit a finished job again, as a new one", { body: rerunBody, reply: replies.job });
   app.post("/v1/jobs/:id/rerun", rerunDoc, async (request: JobRequest) => {
     const options = parseInput(rerunBody, request.body ?? {}, "The body");
     return (await (await jobOf(request)).rerun(options)).info();
   });
 
-  const waitDoc = described("Get a job once it has ended, or as it is when timeoutMs is up", { query: waitQuery });
+  const waitDoc = described("Get a job once it has ended, or as it is when timeoutMs is up", {
+    query: waitQuery,
+    reply: replies.job,
+  });
   app.get("/v1/jobs/:id/wait", waitDoc, async (request: JobRequest, reply) => {
     const { timeoutMs } = parseQuery(waitQuery, request);
     const job = await jobOf(request);
@@ -78,7 +87,10 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
       .catch((error) => (codeOf(error) === "WAIT_TIMED_OUT" ? job.info() : Promise.reject(error)));
   });
 
-  const resultDoc = described("Get the value that a finished function returned", { query: resultQuery });
+  const resultDoc = described("Get the value that a finished function returned", {
+    query: resultQuery,
+    reply: replies.result,
+  });
   app.get("/v1/jobs/:id/result", resultDoc, async (request: JobRequest, reply) => {
     const { encoding } = parseQuery(resultQuery, request);
     const { job, record } = await context.find(request);

@@ -54,7 +54,7 @@ async function describeApi(routes: readonly RouteOptions[]): Promise<object> {
 }
 
 function describeOperation(url: string, doc: RouteDoc, convert: (schema: v.GenericSchema) => object): object {
-  const { summary, query, body, replyType = "application/json" } = doc;
+  const { summary, query, body, reply, replyType = "application/json" } = doc;
   const isRay = url.startsWith("/api/");
   const inPath = Array.from(url.matchAll(/:(\w+)/g), ([, name]) => ({
     name,
@@ -75,7 +75,7 @@ function describeOperation(url: string, doc: RouteDoc, convert: (schema: v.Gener
     parameters: [...inPath, ...inQuery],
     requestBody: body && { content: { "application/json": { schema: convert(body) } } },
     responses: {
-      200: { description: "Done", content: { [replyType]: {} } },
+      200: { description: "Done", content: { [replyType]: { schema: reply && convert(reply) } } },
       default: { description: "Refused or failed", content: error },
     },
   };

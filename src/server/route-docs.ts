@@ -1,10 +1,11 @@
 import type * as v from "valibot";
 
-/** What the OpenAPI description says of a route. The schemas are the ones that validate its input. */
+/** What the OpenAPI description says of a route. `query` and `body` are the schemas that validate its input. */
 export interface RouteDoc {
   summary: string;
   query?: { entries: v.ObjectEntries };
   body?: v.GenericSchema;
+  reply?: v.GenericSchema;
   /** The reply's media type. Default: JSON. */
   replyType?: string;
 }

@@ -1,32 +1,51 @@
 import type { FastifyInstance } from "fastify";
 import * as v from "valibot";
 import { TroupeError } from "../../actors/errors.js";
+import { isFinal } from "../../machines/statuses.js";
 import { type PruneOptions, pruneSchema } from "../housekeeping/options.js";
-import { fields } from "../jobs/validation.js";
+import type { Job } from "../jobs/job.js";
+import { fields, invalidInput } from "../jobs/validation.js";
 import type { ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
+import { replies } from "./replies.js";
 import { described } from "./route-docs.js";
 
 const actorsQuery = fields({ namespace: v.optional(v.string("must be a string")) });
 
 /** Our own API for the runtime as a whole. */
-export function addRuntimeRoutes(app: FastifyInstance, { runtime }: ServerContext): void {
-  app.get("/v1/stats", described("Count jobs by status, and show the use of each resource"), () => runtime.stats());
+export function addRuntimeRoutes(app: FastifyInstance, { runtime, backstage }: ServerContext): void {
+  const statsDoc = described("Count jobs by status, and show the use of each resource", { reply: replies.stats });
+  app.get("/v1/stats", statsDoc, () => runtime.stats());
 
-  app.get("/v1/actors", described("List actors", { query: actorsQuery }), (request) =>
+  app.get("/v1/actors", described("List actors", { query: actorsQuery, reply: replies.actors }), (request) =>
     runtime.actors.list(parseQuery(actorsQuery, request)),
   );
 
-  app.post("/v1/prune", described("Delete finished jobs", { body: pruneSchema }), async ({ body = {} }) => ({
+  const pruneDoc = described("Delete finished jobs", { body: pruneSchema, reply: replies.pruned });
+  app.post("/v1/prune", pruneDoc, async ({ body = {} }) => ({
     deleted: await runtime.prune(body as PruneOptions),
   }));
 
-  app.post("/v1/pause", described("Admit no further jobs"), async () => {
+  const stopDoc = described("Ask every unfinished job to stop", { reply: replies.jobs });
+  app.post("/v1/stop", stopDoc, async ({ body = {} }) => {
+    // A caller who believes that the body picks jobs must not stop them all.
+    if (JSON.stringify(body) !== "{}") {
+      throw invalidInput("The body", "must be empty, since this stops all jobs. For one, use /v1/jobs/ID/stop");
+    }
+    const { table } = backstage.store;
+    const unfinished = table.newestFirst(Infinity, Infinity, ({ status }) => !isFinal(status)).reverse();
+    const jobs = await Promise.all(unfinished.map(({ id }) => runtime.getJob(id) as Promise<Job>));
+    // All in one turn, so that no queued job can take a stopped one's place.
+    await Promise.all(jobs.map((job) => job.requestStop()));
+    return { jobs: await Promise.all(jobs.map((job) => job.info())) };
+  });
+
+  app.post("/v1/pause", described("Admit no further jobs", { reply: replies.paused }), async () => {
     await runtime.pause();
     return { paused: true };
   });
 
-  app.post("/v1/resume", described("Admit jobs again"), async () => {
+  app.post("/v1/resume", described("Admit jobs again", { reply: replies.paused }), async () => {
     await runtime.resume();
     return { paused: false };
   });

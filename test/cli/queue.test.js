@@ -62,6 +62,22 @@ describe("with a server", () => {
     expect((await troupe("status")).stdout).toContain("paused");
   });
 
+  test("stop --all lets none of thousands of queued jobs start, and fails no dependent", async () => {
+    const { troupe, serve, json, write } = newUser();
+    await serve(["--cpus", "1"]);
+    const queued = Array.from({ length: 3000 }, (_, index) => ({
+      id: `job-${index}`,
+      entrypoint: "true",
+      after: index % 2 ? [`job-${index - 1}`] : [],
+    }));
+    write("jobs.json", JSON.stringify({ jobs: [{ id: "first", entrypoint: "sleep 600" }, ...queued] }));
+    await troupe("submit -f jobs.json");
+    await expect.poll(async () => (await json("status first")).status).toBe("RUNNING");
+    const ends = (await json("stop --all")).map(({ id, status, attempts }) => [id, status, attempts.length]);
+    expect(ends).toEqual([["first", "STOPPED", 1], ...queued.map(({ id }) => [id, "STOPPED", 0])]);
+    expect(await json("stop --all")).toEqual([]);
+  });
+
   test("submit --follow ends as run does, through --address too", async () => {
     const { troupe, serve, write } = newUser();
     const env = { TROUPE_TOKEN: "a-token-of-my-own" };

@@ -96,6 +96,28 @@ describe.each([
     }
   });
 
+  test("refuses options that are not an object, or are misspelt", async () => {
+    const jobs = await open();
+    const job = await jobs.submit({ entrypoint: "true" });
+    await job.wait();
+    const calls = [
+      ...["logs", "wait", "result", "rerun"].map((name) => (options) => job[name](options)),
+      ...["tailLogs", "streamLogs"].map((name) => (options) => buffer(job[name](options))),
+      ...["list", "prune", "close"].map((name) => (options) => jobs[name](options)),
+      (options) => jobs.actors.list(options),
+    ];
+    for (const call of calls) {
+      for (const options of [1, "FAILED", null, [], new AbortController().signal]) {
+        await expect(call(options)).rejects.toMatchObject({
+          code: "INVALID_INPUT",
+          message: "The options must be an object.",
+        });
+      }
+      await expect(call({ timeout: 5 })).rejects.toMatchObject({ code: "INVALID_INPUT", field: "timeout" });
+    }
+    await expect(job.wait({ signal: new AbortController() })).rejects.toMatchObject({ field: "signal" });
+  });
+
   test("passes a function values that JSON cannot hold, and gives back what it returns or throws", async () => {
     const jobs = await open();
     const module = join(tempDir(), "functions.mjs");

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { existsSync, readdirSync, readlinkSync, writeFileSync } from "node:fs";
 import { get, request } from "node:http";
 import { join } from "node:path";
+import Fastify from "fastify";
 import { expect, test, vi } from "vitest";
 import { startJob, tempDir } from "../support/runtime.js";
 import { openServer } from "../support/server.js";
@@ -173,4 +174,35 @@ test("the OpenAPI description has the rules that the server enforces", async () 
   expect(fn.required).toEqual(["module"]);
   expect(paths["/v1/jobs"].get.parameters.map(({ name }) => name)).toContain("cursor");
   expect(Object.keys(paths["/api/jobs/{id}"])).toEqual(["get", "delete"]);
+});
+
+test("replies are as the OpenAPI description says", async () => {
+  const { runtime, call } = await openServer();
+  const { paths } = (await call("GET", "/v1/openapi.json")).body;
+  await runtime.run({ id: "x", entrypoint: "exit 3", retries: 1, retryDelayMs: 0 });
+  const checker = Fastify({ ajv: { customOptions: { coerceTypes: false } } });
+  const requests = [
+    ["post", "/v1/jobs", { entrypoint: "sleep 600" }],
+    ["post", "/v1/batches", [{ entrypoint: "sleep 600" }]],
+    ...["jobs", "jobs/{id}", "jobs/{id}/wait", "stats", "actors"].map((path) => ["get", `/v1/${path}`]),
+    ...["jobs/{id}/stop", "jobs/{id}/rerun", "pause", "stop", "resume"].map((path) => ["post", `/v1/${path}`]),
+    ["delete", "/v1/jobs/{id}"],
+    ["post", "/v1/prune"],
+  ];
+  for (const [index, [method, path]] of requests.entries()) {
+    const { schema } = paths[path][method].responses[200].content["application/json"];
+    expect(schema.type).toMatch(/object|array/);
+    checker.post(`/${index}`, { schema: { body: schema } }, async () => "fits");
+  }
+  for (const [index, [method, path, body]] of requests.entries()) {
+    const { body: payload } = await call(method, path.replace("{id}", "x"), body);
+    expect((await checker.inject({ method: "POST", url: `/${index}`, payload })).body, path).toBe("fits");
+  }
+});
+
+test("the route that stops all jobs refuses a body that seems to choose some", async () => {
+  const { runtime, call } = await openServer({ paused: true });
+  const job = await runtime.submit({ entrypoint: "true" });
+  for (const body of [{ ids: ["other"] }, []]) expect((await call("POST", "/v1/stop", body)).status).toBe(400);
+  expect((await job.info()).status).toBe("PENDING");
 });
