@@ -30,15 +30,22 @@ export class CappedLog {
     this.#roomInHead = maxBytes - this.#ringBytes;
   }
 
+  /** For a writer that cannot wait: what a full disk refuses is dropped. */
   write(chunk: Uint8Array): void {
-    const head = chunk.subarray(0, this.#roomInHead);
-    this.#roomInHead -= head.length;
     try {
-      if (head.length > 0) writeFileSync(this.#fd, head);
-      if (head.length < chunk.length) this.#hold(chunk.subarray(head.length));
-    } catch {
-      // A capped log may have gaps, so a full disk holds up neither this job nor the others of this process.
+      for (let done = 0; done < chunk.length; ) done += this.writeSome(chunk.subarray(done));
+    } catch {}
+  }
+
+  /** Returns how many bytes it took. After a throw, the same bytes can be offered again. */
+  writeSome(bytes: Uint8Array): number {
+    if (this.#roomInHead === 0) {
+      this.#hold(bytes);
+      return bytes.length;
     }
+    const taken = writeSync(this.#fd, bytes.subarray(0, this.#roomInHead));
+    this.#roomInHead -= taken;
+    return taken;
   }
 
   close(): void {
@@ -52,14 +59,14 @@ export class CappedLog {
     this.#tailFd ??= openSync(tailPathOf(this.#path), "w", PRIVATE_FILE);
     const last = bytes.subarray(-size);
     const at = (held - last.length) % size;
-    const untilWrap = writeSync(this.#tailFd, last, 0, Math.min(last.length, size - at), RING + at);
-    if (untilWrap < last.length) writeSync(this.#tailFd, last, untilWrap, last.length - untilWrap, RING);
-    writeSync(this.#tailFd, encode([held, size]), 0, LOG_BYTES, HELD);
-    const isFirstCut = this.#held <= size && held > size;
+    writeAt(this.#tailFd, last.subarray(0, size - at), RING + at);
+    writeAt(this.#tailFd, last.subarray(size - at), RING);
+    writeAt(this.#tailFd, encode([held, size]), HELD);
+    if (this.#held <= size && held > size) {
+      const rest = `Its last ${size} bytes follow when the attempt ends.`;
+      writeFileSync(this.#fd, `\n[troupe] The output is over maxLogBytes of ${this.#maxBytes}. ${rest}\n`);
+    }
     this.#held = held;
-    if (!isFirstCut) return;
-    const rest = `Its last ${size} bytes follow when the attempt ends.`;
-    writeFileSync(this.#fd, `\n[troupe] The output is over maxLogBytes of ${this.#maxBytes}. ${rest}\n`);
   }
 }
 
@@ -85,10 +92,15 @@ export function appendHeldOutput(logPath: string): void {
 function overwrite(path: string, bytes: Buffer, position: number): void {
   const fd = openSync(path, "r+");
   try {
-    writeSync(fd, bytes, 0, bytes.length, position);
+    writeAt(fd, bytes, position);
   } finally {
     closeSync(fd);
   }
+}
+
+/** A disk that is nearly full takes part of a write without an error. */
+function writeAt(fd: number, bytes: Uint8Array, position: number): void {
+  for (let done = 0; done < bytes.length; ) done += writeSync(fd, bytes, done, bytes.length - done, position + done);
 }
 
 const encode = (numbers: number[]): Buffer => Buffer.from(Float64Array.from(numbers).buffer);

@@ -84,19 +84,20 @@ export class CommandOutput {
   #take(length: number): boolean {
     if (length === 0) return true;
     this.#bytesTaken += length;
-    if (!this.#cappedLog) return this.#append(buffer.subarray(0, length));
-    this.#cappedLog.write(buffer.subarray(0, length));
-    return true;
+    return this.#append(buffer.subarray(0, length));
+  }
+
+  #writeSome(bytes: Buffer): number {
+    if (this.#cappedLog) return this.#cappedLog.writeSome(bytes);
+    this.#logFd ??= openSync(this.#logPath, "a", PRIVATE_FILE);
+    return writeSync(this.#logFd, bytes);
   }
 
   #append(bytes: Buffer): boolean {
     let done = 0;
     this.#unwritten = NOTHING;
     try {
-      while (done < bytes.length) {
-        this.#logFd ??= openSync(this.#logPath, "a", PRIVATE_FILE);
-        done += writeSync(this.#logFd, bytes, done);
-      }
+      while (done < bytes.length) done += this.#writeSome(bytes.subarray(done));
     } catch (error) {
       // Only a lack of room passes. With the state folder gone, say, the command must still be able to finish.
       if (codeOf(error) !== "ENOSPC" && codeOf(error) !== "EDQUOT") return true;

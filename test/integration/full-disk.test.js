@@ -4,10 +4,15 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { openRuntime, startJob, tempDir, untilFile } from "../support/runtime.js";
 
+function smallDisk() {
+  const path = tempDir();
+  execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", path]);
+  onTestFinished(() => execFileSync("umount", ["--lazy", path]));
+  return path;
+}
+
 test("on a full disk a submit is refused and history stays whole; with room, work resumes", async () => {
-  const stateDir = tempDir();
-  execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", stateDir]);
-  onTestFinished(() => execFileSync("umount", ["--lazy", stateDir]));
+  const stateDir = smallDisk();
   const runtime = await openRuntime({ stateDir });
   const gate = join(tempDir(), "gate");
   await runtime.run({ id: "before", entrypoint: "true" });
@@ -41,4 +46,23 @@ test("on a full disk a submit is refused and history stays whole; with room, wor
     "during FAILED",
     "before SUCCEEDED",
   ]);
+});
+
+test.each([10_000_000, 20_000])("a command waits for room with maxLogBytes of %i too", async (maxLogBytes) => {
+  const stateDir = smallDisk();
+  const runtime = await openRuntime({ stateDir, maxLogBytes });
+  const gate = join(tempDir(), "gate");
+  const entrypoint = `echo ready; ${untilFile(gate)}; seq 5000; touch ${gate}.printed`;
+  const job = await startJob(runtime, entrypoint);
+  const unhindered = await runtime.submit({ entrypoint: "echo ready; seq 5000" });
+  await unhindered.wait();
+
+  const filler = join(stateDir, "filler");
+  expect(() => writeFileSync(filler, Buffer.alloc(2 ** 20))).toThrow("ENOSPC");
+  writeFileSync(gate, "");
+  await expect.poll(() => existsSync(`${gate}.printed`)).toBe(true);
+  await expect.poll(async () => (await job.logs()).length).toBeGreaterThan("ready\n".length);
+  rmSync(filler);
+  await job.result();
+  expect(await job.logs()).toBe(await unhindered.logs());
 });
