@@ -65,6 +65,16 @@ test("a link out of the folder becomes a copy, and broken or circular ones and t
   expect(readFileSync(join(outside, "file"), "utf8")).toBe("outside\n");
 });
 
+test("a name that is not UTF-8 is not dropped silently, and the state folder is no workingDir", async () => {
+  const [stateDir, workingDir] = [tempDir(), writeTree({ fine: "" })];
+  writeFileSync(Buffer.from(`${workingDir}/caf\xe9`, "latin1"), "");
+  const runtime = await openRuntime({ stateDir });
+  const messageOf = async (runtimeEnv) => (await runtime.run({ entrypoint: "true", runtimeEnv })).message;
+  expect(await messageOf({ workingDir })).toContain("is not UTF-8");
+  expect(await outputOf(runtime, LIST, { workingDir, excludes: ["caf*"] })).toBe("fine ");
+  expect(await messageOf({ workingDir: stateDir })).toContain("it is the state folder");
+});
+
 test("each attempt starts from a clean copy, which stays until the job is deleted", async () => {
   const stateDir = tempDir();
   const runtime = await openRuntime({ stateDir });
@@ -184,6 +194,16 @@ describe("installing npm packages", () => {
       const [word, copy, url] = await resultOf(`${workingDir}/task.mjs`, workingDir);
       expect([word, url, copy.startsWith(cwd)]).toEqual(["hello", `file://${copy}/task.mjs`, false]);
     }
+  });
+
+  test("follows the .npmrc in the job's cwd, and happens again when that changes", async () => {
+    const [cwd, runtime] = [tempDir(), await openRuntime()];
+    writeTree(greeter("hello"), join(cwd, "lib"));
+    const runtimeEnv = { npm: ["./lib"], envVars: offline() };
+    const submit = () => runtime.submit({ entrypoint: "greet || echo unlinked", cwd, runtimeEnv });
+    expect(await lastLines(await submit(), 1)).toBe("hello\n");
+    writeFileSync(join(cwd, ".npmrc"), "bin-links=false");
+    expect(await lastLines(await submit(), 1)).toBe("unlinked\n");
   });
 
   test("fails the job with npm's own words, and caches nothing", async () => {

@@ -1,5 +1,5 @@
 import { constants } from "node:fs";
-import { copyFile, mkdir, symlink } from "node:fs/promises";
+import { copyFile, mkdir, realpath, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { type ListingOptions, listFiles } from "./list-files.js";
 
@@ -8,6 +8,9 @@ const turns: Promise<unknown>[] = [Promise.resolve(), Promise.resolve()];
 
 /** Copies what `listFiles` finds, with its modes. Resolves to the number of files. */
 export async function copyFolder(folder: string, destination: string, options: ListingOptions): Promise<number> {
+  // Each copy would hold all the earlier ones, and every job's variables.
+  if ((await realpath(folder)) === options.without)
+    throw new Error("it is the state folder. Give the runtime a stateDir of its own, which may be inside this one");
   const listed = await listFiles(folder, { ...options, keepInnerLinks: true });
   await mkdir(destination, { recursive: true });
   for (const entry of listed) {

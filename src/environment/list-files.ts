@@ -73,7 +73,11 @@ export async function listFiles(folder: string, options: ListingOptions = {}): P
       const path = prefix + entry.name;
       const location = join(directory, entry.name);
       const stats = await statUnlessBroken(location);
-      if (!stats || isRuledOut(stats.isDirectory() ? `${path}/` : path, rules)) continue;
+      if (isRuledOut((stats ?? entry).isDirectory() ? `${path}/` : path, rules)) continue;
+      // Such a name cannot be found again by its decoded form.
+      if (!stats && entry.name.includes("\ufffd") && !entry.isSymbolicLink())
+        throw new Error(`the name of ${JSON.stringify(path)} is not UTF-8. Rename it, or leave it out with excludes`);
+      if (!stats) continue;
       const source = entry.isSymbolicLink() ? await realpath(location) : location;
       const target = entry.isSymbolicLink() && options.keepInnerLinks ? await readlink(location) : undefined;
       const mode = stats.mode & 0o777;

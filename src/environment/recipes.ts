@@ -1,4 +1,4 @@
-import { realpath, stat, writeFile } from "node:fs/promises";
+import { readFile, realpath, stat, symlink, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { PipSettings } from "../../machines/job-spec.js";
 import { findProgram } from "../process/find-program.js";
@@ -46,13 +46,20 @@ export async function npmRecipe(packages: readonly string[], context: RecipeCont
   const node = await identify(programOf(["node"], context));
   // --install-links copies a local folder, where npm would link to it and let later edits reach the cache.
   const flags = ["--install-links", "--no-global", "--no-audit", "--no-fund", "--no-update-notifier"];
+  const settingsFile = join(cwd, ".npmrc");
+  // In the home folder it is the user's file, which npm reads anyway.
+  const projectSettings = cwd === context.wholeEnv.HOME ? "" : await readFile(settingsFile, "utf8").catch(() => "");
   return {
     tool: "npm",
-    key: digestOf([packages, sources, node, settingsIn(env, /^npm_config_/i)]),
+    key: digestOf([packages, sources, node, projectSettings, settingsIn(env, /^npm_config_/i)]),
     cwd,
     env,
-    // npm cannot install through a link to its folder.
-    steps: async (folder) => [[npm, "install", "--prefix", await realpath(folder), ...flags, ...packages]],
+    async steps(folder) {
+      // npm looks for a project's settings under --prefix. A link keeps their tokens out of the cache.
+      if (projectSettings) await symlink(settingsFile, join(folder, ".npmrc"));
+      // npm cannot install through a link to its folder.
+      return [[npm, "install", "--prefix", await realpath(folder), ...flags, ...packages]];
+    },
   };
 }
 

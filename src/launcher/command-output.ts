@@ -29,6 +29,7 @@ export class CommandOutput {
   readonly #cappedLog: CappedLog | undefined;
   /** It closes the pipe, at the end of the output. */
   #reader: Socket | undefined;
+  #name: string | undefined;
   #bytesTaken = 0;
   /** Opened on first use, so that a silent job costs no file. */
   #logFd: number | undefined;
@@ -51,7 +52,9 @@ export class CommandOutput {
 
   /** What Linux's /proc calls the pipe, while any process has it. */
   get name(): string | undefined {
-    return this.#reader?.destroyed ? undefined : `pipe:[${fstatSync(this.#readFd).ino}]`;
+    if (this.#reader?.destroyed) return undefined;
+    this.#name ??= `pipe:[${fstatSync(this.#readFd).ino}]`;
+    return this.#name;
   }
 
   /** Takes what is in the pipe, without waiting for a writer that has escaped. Returns whether all is in the log. */
