@@ -13,6 +13,8 @@ interface Done {
   value: unknown;
 }
 
+/** Each suggestion for a missing id is a search of all jobs. */
+const MOST_WITH_SUGGESTIONS = 10;
 const PROBLEMS_OF_ONE_JOB = ["JOB_NOT_FOUND", "JOB_NOT_FINISHED", "ID_TAKEN", "INVALID_INPUT"];
 
 function report(done: Done[], { json }: TargetFlags): Promise<void> {
@@ -23,7 +25,7 @@ function report(done: Done[], { json }: TargetFlags): Promise<void> {
 async function forEachJob(server: Client, ids: string[], flags: TargetFlags, act: (job: Job) => Promise<Done>) {
   const attempt = async (id: string): Promise<Done | undefined> => {
     try {
-      return await act(await findJob(readerOf(server), id));
+      return await act(await findJob(readerOf(server), id, ids.length <= MOST_WITH_SUGGESTIONS));
     } catch (error) {
       if (!(error instanceof TroupeError && PROBLEMS_OF_ONE_JOB.includes(error.code))) throw error;
       complain(error.message);

@@ -1,14 +1,14 @@
 import { resolve } from "node:path";
 import { TroupeError } from "../../actors/errors.js";
 import { type Client, connect, defaultStateDir, findServer } from "../client/index.js";
+import { LARGEST_PAGE } from "../client/protocol.js";
 import type { Job } from "../jobs/job.js";
+import type { JobInfo } from "../jobs/job-info.js";
 import type { ListOptions } from "../jobs/listing.js";
 import { CliError } from "./cli-error.js";
 import type { SeenInfo, SeenStatus } from "./describe.js";
 import type { FolderView } from "./folder-view.js";
 import { quoted } from "./terminal.js";
-
-const LARGEST_PAGE = 10_000;
 
 /** The flags that say which server or state folder a command is about. */
 export interface TargetFlags {
@@ -91,10 +91,10 @@ export async function listUpTo(reader: JobReader<unknown>, options: SeenListOpti
 }
 
 /** An id must be whole: a script that names `build` must never act on `build-2`. */
-export async function findJob<Handle>(reader: JobReader<Handle>, id: string): Promise<Handle> {
+export async function findJob<Handle>(reader: JobReader<Handle>, id: string, suggests = true): Promise<Handle> {
   const job = await reader.getJob(id);
   if (job) return job;
-  const { jobs } = await reader.list({ search: id, limit: 20 });
+  const jobs = suggests ? (await reader.list({ search: id, limit: 20 })).jobs : [];
   const alike = jobs.filter((other) => other.id.includes(id)).slice(0, 3);
   const advice =
     alike.length > 0 ? `Did you mean ${alike.map((other) => quoted(other.id)).join(" or ")}?` : "See `troupe list`.";
@@ -102,7 +102,8 @@ export async function findJob<Handle>(reader: JobReader<Handle>, id: string): Pr
 }
 
 /** Oldest first. */
-export async function unfinishedIds(reader: JobReader<unknown>): Promise<string[]> {
-  const { jobs } = await listUpTo(reader, { status: ["PENDING", "RUNNING", "UNKNOWN"] });
-  return jobs.map(({ id }) => id).reverse();
+export async function unfinishedJobs(target: Target): Promise<SeenJob[]> {
+  const jobs = (await listUpTo(target.reader, { status: ["PENDING", "RUNNING", "UNKNOWN"] })).jobs.reverse();
+  if (!target.folder) return jobs.map((info) => target.server.jobOf(info as JobInfo));
+  return Promise.all(jobs.map(({ id }) => findJob(target.reader, id)));
 }

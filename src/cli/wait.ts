@@ -1,9 +1,11 @@
-import { setMaxListeners } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
+import { MANY_JOBS } from "../client/protocol.js";
 import type { FinishedJobInfo } from "../jobs/job-info.js";
 import { BatchReport } from "./batch-report.js";
+import type { SeenInfo } from "./describe.js";
 import { EXIT } from "./exit-codes.js";
 import { counted, formatDuration } from "./quantities.js";
-import { findJob, openTarget, type SeenJob, type TargetFlags, unfinishedIds } from "./target.js";
+import { findJob, openTarget, type SeenJob, type Target, type TargetFlags, unfinishedJobs } from "./target.js";
 import { complain, printJson } from "./terminal.js";
 
 interface WaitFlags extends TargetFlags {
@@ -12,10 +14,9 @@ interface WaitFlags extends TargetFlags {
 }
 
 export async function wait(ids: string[], flags: WaitFlags): Promise<number> {
-  const { reader } = await openTarget(flags);
-  const chosen = ids.length > 0 ? [...new Set(ids)] : await unfinishedIds(reader);
-  const jobs = await Promise.all(chosen.map((id) => findJob(reader, id)));
-  return waitForAll(jobs, flags);
+  const target = await openTarget(flags);
+  const named = await Promise.all([...new Set(ids)].map((id) => findJob(target.reader, id)));
+  return waitForAll(named.length > 0 ? named : await unfinishedJobs(target), { ...flags, target });
 }
 
 /** Reports on jobs until all have ended, and resolves to the exit code. */
@@ -25,31 +26,40 @@ export async function waitForAll(
     timeout,
     json,
     quiet,
+    target,
     showsLogs,
     isNamed = () => true,
-  }: WaitFlags & { showsLogs?: boolean; isNamed?(id: string): boolean },
+  }: WaitFlags & { target?: Target; showsLogs?: boolean; isNamed?(id: string): boolean },
 ): Promise<number> {
   const report = new BatchReport({ total: jobs.length, isNamed, isQuiet: quiet === true });
-  const signal = timeout === undefined ? undefined : AbortSignal.timeout(Math.min(timeout, 2 ** 31 - 1));
-  if (signal) setMaxListeners(0, signal);
-  let left = jobs.length;
-  const waitFor = async (job: SeenJob): Promise<FinishedJobInfo | undefined> => {
-    // A job that is over counts, however little time there was to ask.
-    const info = await job.wait({ signal }).catch((error) => (signal?.aborted ? job.info() : Promise.reject(error)));
-    if (info.endedAt === null) return undefined;
-    left--;
+  const left = new Set(jobs);
+  const infos = new Map<SeenJob, FinishedJobInfo>();
+  let isOver = false;
+  const tell = async (job: SeenJob, info: SeenInfo): Promise<void> => {
+    if (isOver || info.endedAt === null || !left.delete(job)) return;
+    if (json) infos.set(job, info as FinishedJobInfo);
     await report.finished(info as FinishedJobInfo, showsLogs ? job.streamLogs() : undefined);
-    return info as FinishedJobInfo;
+  };
+  // A job that is over counts, however little time there was to ask.
+  const takeLastLook = async (): Promise<void> => {
+    const listed = target && left.size >= MANY_JOBS ? await unfinishedJobs(target) : [];
+    const unfinished = new Set(listed.map(({ id }) => id));
+    await Promise.all([...left].map(async (job) => unfinished.has(job.id) || tell(job, await job.info())));
   };
 
-  const infos = await Promise.all(jobs.map(waitFor)).finally(() => report.close());
-  if (left > 0) {
+  // Not a signal for each wait: adding a listener to one takes as long as it has listeners.
+  const timeUp = timeout === undefined ? [] : [delay(Math.min(timeout, 2 ** 31 - 1)).then(takeLastLook)];
+  await Promise.race([Promise.all(jobs.map(async (job) => tell(job, await job.wait()))), ...timeUp]).finally(() => {
+    isOver = true;
+    report.close();
+  });
+  if (left.size > 0) {
     complain(
-      `Gave up after ${formatDuration(timeout ?? 0)}, with ${counted(left, "job")} unfinished. Nothing was stopped.`,
+      `Gave up after ${formatDuration(timeout ?? 0)}, with ${counted(left.size, "job")} unfinished. Nothing was stopped.`,
     );
     return EXIT.timedOut;
   }
-  if (json) await printJson(infos);
+  if (json) await printJson(jobs.map((job) => infos.get(job)));
   report.summarize();
   return report.allSucceeded ? 0 : EXIT.jobFailed;
 }

@@ -3,7 +3,7 @@ import { codeOf, TroupeError } from "../../actors/errors.js";
 import type { AnyFunction, FunctionSubmission } from "../functions/function-submission.js";
 import type { PruneOptions } from "../housekeeping/options.js";
 import type { Job } from "../jobs/job.js";
-import type { FinishedJobInfo } from "../jobs/job-info.js";
+import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage, ListOptions } from "../jobs/listing.js";
 import type { CommandSubmission, Submission } from "../jobs/submission.js";
 import type { ActorInfo } from "../runtime/actors.js";
@@ -79,9 +79,14 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
     return this.#backend.list(checkedOptions(options));
   }
 
+  /** @internal A listed job, with no further request. */
+  jobOf(info: JobInfo): Job {
+    return new RemoteJob(this.#backend, info);
+  }
+
   /** @internal For `troupe stop --all`. Resolves to the jobs that were unfinished, oldest first. */
   async requestStopOfAll(): Promise<Job[]> {
-    return (await this.#backend.requestStopOfAll()).map((info) => new RemoteJob(this.#backend, info));
+    return (await this.#backend.requestStopOfAll()).map((info) => this.jobOf(info));
   }
 
   /** Removes a finished job and its files, which frees its id. */

@@ -1,8 +1,10 @@
 import { isFinal } from "../../machines/statuses.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
+import type { JobPage } from "../jobs/listing.js";
 import type { JobRef } from "./backend.js";
 import { type EventListener, EventStream } from "./event-stream.js";
 import type { Http } from "./http.js";
+import { LARGEST_PAGE, MANY_JOBS, queryOf } from "./protocol.js";
 
 // A program that runs one job after another then needs no new connection for each.
 const LINGER_MS = 1000;
@@ -19,6 +21,7 @@ interface Waiter {
 export class FinishWatch implements EventListener {
   readonly #http: Http;
   readonly #waiters = new Map<string, Set<Waiter>>();
+  #inDoubt: Waiter[] = [];
   #stream: EventStream | undefined;
   #linger: NodeJS.Timeout | undefined;
 
@@ -39,7 +42,7 @@ export class FinishWatch implements EventListener {
     const onAbort = (): void => waiter.reject(signal?.reason);
     signal?.addEventListener("abort", onAbort);
     this.#waiters.set(job.id, waiters.add(waiter));
-    void this.#use().opened.then(waiter.look);
+    void this.#use().opened.then(() => this.#check(waiter));
     try {
       return await ended;
     } finally {
@@ -58,12 +61,36 @@ export class FinishWatch implements EventListener {
   }
 
   onGap(): void {
-    for (const waiters of this.#waiters.values()) for (const waiter of waiters) waiter.look();
+    for (const waiters of this.#waiters.values()) for (const waiter of waiters) this.#check(waiter);
   }
 
   onFailure(error: unknown): void {
     this.#drop();
     for (const waiters of this.#waiters.values()) for (const waiter of waiters) waiter.reject(error);
+  }
+
+  /** Finds out whether the job ended while nobody listened, together with the others that are in doubt now. */
+  #check(waiter: Waiter): void {
+    if (this.#inDoubt.push(waiter) > 1) return;
+    queueMicrotask(async () => {
+      const waiters = this.#inDoubt;
+      this.#inDoubt = [];
+      // If the list fails, each look reports why.
+      const unfinished = waiters.length < MANY_JOBS ? undefined : await this.#listUnfinished().catch(() => undefined);
+      for (const { job, look } of waiters) if (!unfinished?.has(`${job.submittedAt} ${job.id}`)) look();
+    });
+  }
+
+  async #listUnfinished(): Promise<Set<string>> {
+    const found = new Set<string>();
+    let cursor: string | null = null;
+    do {
+      const query = queryOf({ status: ["PENDING", "RUNNING"], limit: LARGEST_PAGE, cursor });
+      const page: JobPage = await this.#http.json({ path: `/v1/jobs${query}` });
+      for (const { id, submittedAt } of page.jobs) found.add(`${submittedAt} ${id}`);
+      cursor = page.nextCursor;
+    } while (cursor !== null);
+    return found;
   }
 
   #use(): EventStream {

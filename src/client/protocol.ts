@@ -7,6 +7,11 @@ export const API_VERSION = 1;
 /** Where in the log a reply's first byte is. A reader that is cut off adds what it has got, and asks from there. */
 export const LOG_OFFSET_HEADER = "troupe-log-offset";
 
+export const LARGEST_PAGE = 10_000;
+
+/** From this many jobs on, one list of the unfinished costs less than a request for each. */
+export const MANY_JOBS = 1000;
+
 export const JOB_EVENTS = [
   "job.submitted",
   "job.started",

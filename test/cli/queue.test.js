@@ -73,6 +73,7 @@ describe("with a server", () => {
     write("jobs.json", JSON.stringify({ jobs: [{ id: "first", entrypoint: "sleep 600" }, ...queued] }));
     await troupe("submit -f jobs.json");
     await expect.poll(async () => (await json("status first")).status).toBe("RUNNING");
+    expect((await troupe("wait --timeout 100ms")).stderr).toContain("with 3001 jobs unfinished");
     const ends = (await json("stop --all")).map(({ id, status, attempts }) => [id, status, attempts.length]);
     expect(ends).toEqual([["first", "STOPPED", 1], ...queued.map(({ id }) => [id, "STOPPED", 0])]);
     expect(await json("stop --all")).toEqual([]);

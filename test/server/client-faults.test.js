@@ -92,9 +92,9 @@ test("gives up on a server that stays away, after retryForMs", async () => {
   await expect(connect({ address: proxy.url, token: server.token })).rejects.toMatchObject(unreachable);
 });
 
-test("a thousand waits share a few connections", async () => {
+test("hundreds of waits share a few connections", async () => {
   const { runtime, proxy, jobs } = await throughProxy(undefined, { runtimeOptions: { paused: true } });
-  const batch = await jobs.submitMany(Array(1000).fill({ entrypoint: "true" }));
+  const batch = await jobs.submitMany(Array(900).fill({ entrypoint: "true" }));
   const waits = Promise.all(batch.map((job) => job.wait()));
   await expect.poll(proxy.connections).toBeGreaterThan(2);
   await jobs.stats();

@@ -210,6 +210,23 @@ test("uploads a job's folders, once, to a server on another machine", async () =
   });
 });
 
+test("thousands of waits take a few requests, and miss no job that ended before they began", async () => {
+  const { runtime, server } = await openServer({ paused: true });
+  let replies = 0;
+  const proxy = await openProxy(server.url, (chunk) => {
+    if (chunk.subarray(0, 8).toString() === "HTTP/1.1") replies++;
+    return chunk;
+  });
+  const client = await openClient({ address: proxy.url, token: server.token });
+  const [early, ...others] = await client.submitMany(Array(2000).fill({ entrypoint: "true" }));
+  await (await runtime.getJob(early.id)).stop();
+  const waits = [early, ...others].map((job) => job.wait());
+  expect((await waits[0]).status).toBe("STOPPED");
+  await client.requestStopOfAll();
+  expect((await Promise.all(waits)).map(({ status }) => status)).toEqual(Array(2000).fill("STOPPED"));
+  expect(replies).toBeLessThan(20);
+});
+
 test("a program stays alive while it waits, and ends by itself afterwards, with no close", async () => {
   const { server } = await openServer();
   const host = startHost(`const { connect } = await import("troupe/client");
