@@ -3,7 +3,7 @@ import { SUPERVISORS } from "../../actors/supervisor-ref.js";
 import { functionFields } from "../functions/function-submission.js";
 import { duration, fields, wholeNumber } from "../jobs/validation.js";
 
-export const DEFAULT_NAMESPACE = "default";
+const DEFAULT_NAMESPACE = "default";
 export const SYSTEM = "system";
 
 const DEFAULT_CALL_TIMEOUT_MS = 300_000;

@@ -9,7 +9,7 @@ import type { StateFolder } from "../store/state-folder.js";
 import type { PackageCache } from "./package-cache.js";
 import { workPathOf } from "./paths.js";
 
-export const DEFAULT_SETUP_TIMEOUT_SECONDS = 600;
+const DEFAULT_SETUP_TIMEOUT_SECONDS = 600;
 
 /** Sets up the runtime environments of jobs that run on this machine. */
 export class Environments {

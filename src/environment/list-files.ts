@@ -4,8 +4,8 @@ import { dirname, isAbsolute, join, relative } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { codeOf } from "../../actors/errors.js";
 
-export const MAX_COPY_BYTES = 10 * 1024 ** 3;
-export const MAX_COPY_FILES = 1_000_000;
+const MAX_COPY_BYTES = 10 * 1024 ** 3;
+const MAX_COPY_FILES = 1_000_000;
 const CLIMBS_OUT = /^\.\.(\/|$)/;
 
 /** One thing below a folder. `path` is relative to that folder, with forward slashes. */

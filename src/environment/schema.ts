@@ -3,7 +3,7 @@ import * as v from "valibot";
 import type { RuntimeEnv } from "../../machines/job-spec.js";
 import { argumentProblem, dictionary, fields, path } from "../jobs/validation.js";
 
-export const MAX_LIST_LENGTH = 10_000;
+const MAX_LIST_LENGTH = 10_000;
 const LONGEST_SETUP_SECONDS = 10 * 365 * 86_400;
 
 const envVars = dictionary<string>((name, value) => {

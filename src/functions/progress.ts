@@ -1,6 +1,6 @@
 import { TroupeError } from "../../actors/errors.js";
 
-export const MAX_PROGRESS_LENGTH = 4096;
+const MAX_PROGRESS_LENGTH = 4096;
 const INTERVAL_MS = 50;
 // A function that never yields lets no timer fire, so a few reports in quick succession all go out at once.
 const BURST = 10;

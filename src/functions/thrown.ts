@@ -9,7 +9,7 @@ const MOST_PARTS = 20;
 export type Thrown =
   { name: string; message: string; stack: string; fields: [key: string, value: Thrown][] } | { value: InlineValue };
 
-export const isError = (value: unknown): value is Error => isNativeError(value) || value instanceof Error;
+const isError = (value: unknown): value is Error => isNativeError(value) || value instanceof Error;
 
 const clip = (text: unknown): string => String(text).slice(0, LONGEST_TEXT);
 

@@ -3,7 +3,7 @@ import { deserialize, serialize } from "node:v8";
 import { messageOf, TroupeError } from "../../actors/errors.js";
 import type { StoredValue } from "../../machines/job-spec.js";
 
-export const MAX_VALUE_BYTES = 256 * 1024 * 1024;
+const MAX_VALUE_BYTES = 256 * 1024 * 1024;
 /** Anything larger gets a file, so that neither the journal nor the host's memory grows with it. */
 const MAX_INLINE_BYTES = 8 * 1024;
 const MOST_JSON_PARTS = 64;

@@ -2,7 +2,7 @@ import * as v from "valibot";
 import type { FinalStatus } from "../../machines/statuses.js";
 import { duration, fields, path, wholeNumber } from "../jobs/validation.js";
 
-export const SMALLEST_LOG_CAP_BYTES = 1024;
+const SMALLEST_LOG_CAP_BYTES = 1024;
 
 /** A finished job is deleted once it is past either limit. */
 export interface Retention {

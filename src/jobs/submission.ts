@@ -15,8 +15,8 @@ import { newId } from "./ids.js";
 import { resourcesSchema } from "./resources-schema.js";
 import { argumentProblem, dictionary, duration, fields, parseInput, path, strings, wholeNumber } from "./validation.js";
 
-export const MAX_ID_LENGTH = 256;
-export const MAX_METADATA_LENGTH = 1_000_000;
+const MAX_ID_LENGTH = 256;
+const MAX_METADATA_LENGTH = 1_000_000;
 const MAX_RETRIES = 10_000;
 
 export interface CommandSubmission extends JobOptions {

@@ -5,7 +5,7 @@ import { abortSignal, fields, invalidInput, parseInput, wholeNumber } from "../j
 import { type JobRecord, logStartOf } from "../store/records.js";
 import { decodeText, type LogRange } from "./read-log.js";
 
-export const MAX_LOG_STRING_LENGTH = 256 * 1024 * 1024;
+const MAX_LOG_STRING_LENGTH = 256 * 1024 * 1024;
 
 const logOptionsSchema = fields({
   tail: v.optional(wholeNumber(0)),

@@ -57,7 +57,7 @@ export function listProcesses(): ProcessRow[] {
   return readdirSync("/proc").flatMap((name) => (Number(name) > 0 ? (readProcess(Number(name)) ?? []) : []));
 }
 
-export function listWithPs(): ProcessRow[] {
+function listWithPs(): ProcessRow[] {
   const columns = ["pid=", "ppid=", "pgid=", "stat=", "lstart="].flatMap((column) => ["-o", column]);
   const env = { PATH: "/bin:/usr/bin", LC_ALL: "C", TZ: "UTC" };
   const lines = execFileSync("ps", ["-A", ...columns], { encoding: "utf8", env })

@@ -9,7 +9,7 @@ import type { Store } from "../store/store.js";
 import { findCycle } from "./cycles.js";
 import type { Placement } from "./placement.js";
 
-export const MAX_SUBMITS_IN_FLIGHT = 1_000_000;
+const MAX_SUBMITS_IN_FLIGHT = 1_000_000;
 // A batch is one line of the journal, and Node.js has no strings of much over twice this.
 const MAX_BATCH_LENGTH = 200_000_000;
 // Few enough not to hold the event loop, and enough for retention to keep up with the fastest jobs.

@@ -19,7 +19,7 @@ import { Engine } from "./engine.js";
 import { type HandleServices, JobHandle } from "./job-handle.js";
 import { type CloseMode, parseOptions, type RuntimeOptions } from "./options.js";
 
-export const MAX_BATCH_SIZE = 200_000;
+const MAX_BATCH_SIZE = 200_000;
 
 export interface RuntimeEvents {
   "job.submitted": [info: JobInfo];

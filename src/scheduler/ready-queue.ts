@@ -16,7 +16,7 @@ export interface Ticket<Job> {
 
 type Order = Pick<Ticket<unknown>, "seq" | "priority">;
 
-export const compareTickets = (a: Order, b: Order): number => b.priority - a.priority || a.seq - b.seq;
+const compareTickets = (a: Order, b: Order): number => b.priority - a.priority || a.seq - b.seq;
 
 /** The waiting jobs of one size class, by priority and then first come. */
 class Line<Job> {

@@ -4,7 +4,7 @@ import { ReadyQueue, type Ticket } from "./ready-queue.js";
 import type { ResourcePool } from "./resource-pool.js";
 
 /** How many later jobs may take what a waiting job needs, before it is set aside for that job. */
-export const OVERTAKES_ALLOWED = 16;
+const OVERTAKES_ALLOWED = 16;
 const STALL_CHECK_MS = 250;
 
 export interface SchedulerClient<Job> {

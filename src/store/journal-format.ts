@@ -64,7 +64,7 @@ export async function* readLines(path: string, start = 0, end = Number.POSITIVE_
 }
 
 /** A write that a crash cut short lacks its end or has holes of zeros. Any other bad line was damaged afterwards. */
-export function couldBeTorn({ bytes }: Line): boolean {
+function couldBeTorn({ bytes }: Line): boolean {
   return bytes.at(-1) !== NEWLINE || bytes.includes(0);
 }
 

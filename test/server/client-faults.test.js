@@ -115,7 +115,7 @@ test("a log that the server cannot read is an error on both sides, and is not as
   expect(faults[0]).toMatchObject({ code: "EISDIR" });
 });
 
-test.runIf(process.platform === "linux")("a dead server's pid in other hands is not taken for the server", async () => {
+test("a dead server's pid in other hands is not taken for the server", async () => {
   const stateDir = tempDir();
   await openServer({ stateDir });
   const path = join(stateDir, "server.json");
