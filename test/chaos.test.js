@@ -18,6 +18,11 @@ test.each([
   300_000,
 );
 
+test("crashes of the host alone fail no job, and keep the queue's order", async () => {
+  const options = { directory: tempDir(), seed: 2, jobs: 1500, faults: 10, only: ["killHost"] };
+  expect((await runChaos(options)).violations).toEqual([]);
+}, 300_000);
+
 test("the checks catch a planted fault: a store that forgets which jobs it has started", async () => {
   function forgetAttempts(stateDir) {
     const path = join(stateDir, "journal");

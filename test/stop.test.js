@@ -69,6 +69,7 @@ describe.each(LAUNCHERS)("stopping on the %s launcher", (launcher) => {
   test.each([
     ["a background child", "sleep 600 &"],
     ["a daemon with its output elsewhere", "(setsid sleep 600 >/dev/null 2>&1 &);"],
+    ["a daemon that is inside exec", `(setsid ${"env ".repeat(30)}sleep 600 >/dev/null 2>&1 &);`],
   ])("%s is gone by the time its job has SUCCEEDED", async (_what, prefix) => {
     const runtime = await open();
     for (let round = 0; round < 10; round++) {

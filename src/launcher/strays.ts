@@ -1,9 +1,5 @@
-import { outputsOf, type ProcessRow, readProc, readProcess, tokensIn } from "../process/process-table.js";
+import { outputsOf, type ProcessRow, tokensOf } from "../process/process-table.js";
 import type { CommandTree } from "./process-control.js";
-
-// A process shows no environment while it is inside exec.
-const EXEC_PATIENCE_MS = 50;
-const pause = new Int32Array(new SharedArrayBuffer(4));
 
 /**
  * The trees that a re-parented descendant may belong to: one, if its session, its past, its token or its output tells.
@@ -16,15 +12,7 @@ export function possibleOwners(stray: ProcessRow, trees: readonly CommandTree[])
   const outputs = outputsOf(pid);
   const byOutput = trees.find(({ output }) => outputs.includes(output.name as string));
   if (byOutput) return [byOutput];
-  const tokens = tokensIn(settledEnviron(pid));
+  const tokens = tokensOf(pid);
   const byToken = trees.find((tree) => tokens.includes(tree.token));
   return byToken ? [byToken] : trees.filter((tree) => tree.leader.birth <= birth);
-}
-
-function settledEnviron(pid: number): string {
-  for (let waitedMs = 0; ; waitedMs++) {
-    const environ = readProc(pid, "environ");
-    if (environ || waitedMs >= EXEC_PATIENCE_MS || readProcess(pid)?.isZombie !== false) return environ;
-    Atomics.wait(pause, 0, 0, 1);
-  }
 }

@@ -81,8 +81,30 @@ export function isSameBirth(a: number, b: number): boolean {
   return Math.abs(a - b) <= (HAS_PROC ? 0 : 2000);
 }
 
-export function tokensIn(environ: string): string[] {
-  const entry = environ.split("\0").find((variable) => variable.startsWith(`${TOKEN_VARIABLE}=`));
+const EXEC_PATIENCE_MS = 200;
+const pause = new Int32Array(new SharedArrayBuffer(4));
+
+/** Inside exec, a process has no environment for a moment, and no arguments. Nor has a kernel thread, in group 0. */
+function settledEnviron(pid: number): string {
+  let earlierArgs = "";
+  for (let waitedMs = 0; ; waitedMs++) {
+    const environ = readProc(pid, "environ");
+    if (environ || waitedMs >= EXEC_PATIENCE_MS) return environ;
+    const args = readProc(pid, "cmdline");
+    if (args && args === earlierArgs) return "";
+    earlierArgs = args;
+    if (args) continue;
+    const row = readProcess(pid);
+    if (!row || row.isZombie || row.group === 0) return "";
+    Atomics.wait(pause, 0, 0, 1);
+  }
+}
+
+/** Linux only. */
+export function tokensOf(pid: number): string[] {
+  const entry = settledEnviron(pid)
+    .split("\0")
+    .find((variable) => variable.startsWith(`${TOKEN_VARIABLE}=`));
   return entry?.slice(TOKEN_VARIABLE.length + 1).split(",") ?? [];
 }
 

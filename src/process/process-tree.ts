@@ -1,5 +1,5 @@
 import { codeOf } from "../../actors/errors.js";
-import { HAS_PROC, isSameBirth, listProcesses, type ProcessRow, readProc, tokensIn } from "./process-table.js";
+import { HAS_PROC, isSameBirth, listProcesses, type ProcessRow, tokensOf } from "./process-table.js";
 
 /** Everything that one attempt started. */
 export interface ProcessTree {
@@ -19,9 +19,7 @@ export function scanMembers(trees: readonly ProcessTree[]): ProcessRow[][] {
   const children = indexBy(rows, (row) => [row.parent]);
   const sessions = indexBy(rows, (row) => [row.session]);
   const earliest = trees.reduce((birth, tree) => Math.min(birth, tree.leader?.birth ?? 0), Number.POSITIVE_INFINITY);
-  const tagged = indexBy(rows, (row) =>
-    HAS_PROC && row.birth >= earliest ? tokensIn(readProc(row.pid, "environ")) : [],
-  );
+  const tagged = indexBy(rows, (row) => (HAS_PROC && row.birth >= earliest ? tokensOf(row.pid) : []));
 
   return trees.map((tree) => {
     const members = new Set(tagged.get(tree.token));

@@ -84,10 +84,26 @@ function* violationsOf(plan, info, { effects, infos, strikes, announced }) {
   }
 }
 
-/** Every way in which the records disagree with what the jobs did and what the driver was told. */
+// Jobs that are taken back return to the queue one by one, and a few may slip past meanwhile.
+const OVERTAKES_TOLERATED = 24;
+
+/** Equal jobs start in the order of their submits, across any number of hosts. Other faults can hold one back. */
+function* violationsOfOrder(jobs, strikes) {
+  const equals = jobs.filter(({ id, attempts }) => id.startsWith("succeeds") && attempts[0]?.startedAt).toReversed();
+  const hindrances = strikes.filter(({ name }) => !name.endsWith("Host"));
+  for (const [index, { id, submittedAt, startedAt }] of equals.entries()) {
+    const overtakers = equals.slice(index + 1, index + 200).filter((later) => later.startedAt < startedAt);
+    if (overtakers.length <= OVERTAKES_TOLERATED) continue;
+    if (!hindrances.some(({ at }) => at > submittedAt - REPORT_SLACK_MS && at < startedAt + REPORT_SLACK_MS))
+      yield `${id} started after ${overtakers.length} jobs that came later`;
+  }
+}
+
+/** Every way in which the records disagree with what the jobs did and what the driver was told. `jobs` is newest first. */
 export function findViolations(plans, jobs, evidence) {
   const infos = new Map(jobs.map((info) => [info.id, info]));
-  return plans.flatMap((plan) =>
+  const ofJobs = plans.flatMap((plan) =>
     [...violationsOf(plan, infos.get(plan.id), { ...evidence, infos })].map((what) => `${plan.id} ${what}`),
   );
+  return [...ofJobs, ...violationsOfOrder(jobs, evidence.strikes)];
 }
