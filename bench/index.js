@@ -1,10 +1,11 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { Argument, program } from "commander";
 import { chartOf } from "./harness/chart.js";
 import { render } from "./harness/report.js";
 
-// A scenario's default export is an async generator of comparisons.
 const names = readdirSync(new URL("scenarios", import.meta.url)).map((file) => file.replace(/\.js$/, ""));
 const QUICK = ["lifecycles", "commands", "functions", "actors", "latency", "memory", "server"];
 
@@ -26,11 +27,14 @@ if (!options.json) console.log(`${machine}. Medians, with the range over rounds.
 
 const results = [];
 for (const scenario of program.processedArgs[0]) {
-  const { default: run } = await import(`./scenarios/${scenario}.js`);
-  for await (const comparison of run(options)) {
+  // In a process of its own, so that one scenario's heap does not tax the next.
+  const child = fork(new URL("harness/run-scenario.js", import.meta.url), [JSON.stringify([scenario, options])]);
+  child.on("message", (comparison) => {
     results.push({ scenario, ...comparison });
     if (!options.json) console.log(render(comparison));
-  }
+  });
+  const [code] = await once(child, "close");
+  if (code !== 0) process.exitCode = 1;
 }
 if (options.json) console.log(JSON.stringify({ machine, results }, null, 2));
 if (options.chart) writeFileSync(options.chart, chartOf(machine, results));

@@ -14,8 +14,10 @@ client = JobSubmissionClient()
 
 def seconds_until_success(start, look):
     # The pause grows with the wait, so that polling neither rounds a short time up nor slows a long one.
-    while not all(status.is_terminal() for status in (statuses := look())):
+    statuses = look()
+    while not all(status.is_terminal() for status in statuses):
         time.sleep((time.perf_counter() - start) / 50)
+        statuses = look()
     assert set(statuses) == {JobStatus.SUCCEEDED}, statuses
     return time.perf_counter() - start
 
