@@ -12,7 +12,7 @@ function chosenWorkload(reference) {
 export default async function* functions({ rounds, full, function: reference }) {
   const workload = chosenWorkload(reference);
   // A function of the user's own may be slow.
-  const count = (reference ? 1000 : 30_000) * (full ? 5 : 1);
+  const count = (reference ? 1200 : 30_000) * (full ? 5 : 1);
   yield compare({
     title: `${count} ${reference ? `calls of ${reference}` : "no-op function jobs"}`,
     unit: "jobs a second",
