@@ -1,4 +1,4 @@
-import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,6 +7,7 @@ import { createRuntime } from "troupe";
 import { gridEngine, kubernetes, ray, slurm } from "troupe/executors";
 import { test as base, vi } from "vitest";
 import { ROOT } from "../support/host.js";
+import { removeFolder } from "../support/runtime.js";
 
 const KINDS = { slurm, gridEngine, kubernetes, ray };
 
@@ -116,7 +117,7 @@ class Stage {
 
   async clear() {
     for (const undo of this.#undoings) await undo();
-    rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+    await removeFolder(this.folder);
   }
 
   #options(options) {

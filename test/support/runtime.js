@@ -2,14 +2,18 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createRuntime } from "troupe";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 
 export const LAUNCHERS = ["auto", "portable"];
+
+/** A keeper whose host was killed may still be adding a file, and `maxRetries` would not list the folder again. */
+export const removeFolder = (path) =>
+  vi.waitFor(() => rmSync(path, { recursive: true, force: true }), { timeout: 30_000 });
 
 /** A folder that is removed when the test ends. */
 export function tempDir() {
   const path = realpathSync(mkdtempSync(join(tmpdir(), "troupe-test-")));
-  onTestFinished(() => rmSync(path, { recursive: true, force: true, maxRetries: 5 }));
+  onTestFinished(() => removeFolder(path));
   return path;
 }
 
