@@ -28,7 +28,7 @@ function mixedJobs() {
 /** The package does not export its scheduler, so this builds it from the source. */
 async function loadScheduler() {
   const contents = ["scheduler", "resource-pool", "demand"].map((name) => `export * from "./${name}.ts";`).join("");
-  const stdin = { contents, resolveDir: fileURLToPath(new URL("../../src/scheduler", import.meta.url)) };
+  const stdin = { contents, resolveDir: fileURLToPath(new URL("../../src/queue/scheduler", import.meta.url)) };
   const { outputFiles } = await build({ stdin, bundle: true, format: "esm", write: false });
   return import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
 }

@@ -1,5 +1,5 @@
 import type { ActorInfo } from "../runtime/actors.js";
-import { formatDuration } from "./quantities.js";
+import { formatDuration } from "../system/quantities.js";
 import { type Column, table } from "./table.js";
 import { openServer, type TargetFlags } from "./target.js";
 import { print, printJson, remark } from "./terminal.js";

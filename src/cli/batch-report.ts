@@ -1,8 +1,8 @@
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
+import { counted, formatDuration } from "../system/quantities.js";
 import { causeOf, commandOf, partsOf, runTimeOf, STATUS_STYLES } from "./describe.js";
 import { copyLog } from "./follow.js";
 import { ProgressBar } from "./progress.js";
-import { counted, formatDuration } from "./quantities.js";
 import { cut } from "./table.js";
 import { paintFor, printable, write } from "./terminal.js";
 

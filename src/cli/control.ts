@@ -1,10 +1,10 @@
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import type { FinalStatus } from "../../machines/statuses.js";
 import type { Client } from "../client/index.js";
 import type { Job } from "../jobs/job.js";
+import { counted } from "../system/quantities.js";
 import { CliError } from "./cli-error.js";
 import { EXIT } from "./exit-codes.js";
-import { counted } from "./quantities.js";
 import { findJob, openServer, readerOf, type TargetFlags } from "./target.js";
 import { complain, print, printable, printJson } from "./terminal.js";
 

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import { describeWork } from "../../machines/job-spec.js";
 import type { JobStatus } from "../../machines/statuses.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import { formatDuration, formatSize } from "./quantities.js";
+import { formatDuration, formatSize } from "../system/quantities.js";
 import { printable, quoted, type Style } from "./terminal.js";
 
 /** With no server running, a job that was started and that nobody can vouch for is UNKNOWN. */

@@ -1,6 +1,6 @@
 import { parseSubmission, type Submission } from "../jobs/submission.js";
+import { counted } from "../system/quantities.js";
 import { commandOf } from "./describe.js";
-import { counted } from "./quantities.js";
 import { type Column, table } from "./table.js";
 import { print, printJson, remark } from "./terminal.js";
 

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { DURATION_RULE, parseDuration, parseSize, SIZE_RULE } from "../system/quantities.js";
 import { CliError } from "./cli-error.js";
-import { DURATION_RULE, parseDuration, parseSize, SIZE_RULE } from "./quantities.js";
 
 function parserOf<Value>(parse: (text: string) => Value | undefined, rule: string): (text: string) => Value {
   return (text) => {

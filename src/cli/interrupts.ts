@@ -1,5 +1,5 @@
 import { fstatSync } from "node:fs";
-import { deferred } from "../runtime/deferred.js";
+import { deferred } from "../../actors/basics/deferred.js";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 // A wrapper such as npx passes on the signal that the terminal has already sent to us.

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import { commandSchema, functionSchema } from "../jobs/submission.js";
 import { isMapping } from "./document.js";
 import { readEnvFile } from "./env-file.js";

@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
+import { findCycle } from "../jobs/cycles.js";
 import { parseSubmission, type Submission } from "../jobs/submission.js";
-import { findCycle } from "../runtime/cycles.js";
 import { type Document, type Format, formatOf, isMapping, type Path, parseDocument } from "./document.js";
 import { FUNCTION_FIELDS, JobTranslator } from "./job-fields.js";
 import { Source } from "./source.js";

@@ -1,6 +1,6 @@
 import { fstatSync } from "node:fs";
 import { resolve } from "node:path";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import type { Resources } from "../../machines/job-spec.js";
 import type { Submission } from "../jobs/submission.js";
 import { CliError } from "./cli-error.js";

@@ -2,15 +2,15 @@ import { join } from "node:path";
 import { failures } from "../../machines/failures.js";
 import type { JobEvent } from "../../machines/job-events.js";
 import { initialJobSnapshot, stepJob } from "../../machines/job-steps.js";
+import { failureOf } from "../../machines/outcome.js";
 import { isFinal, type JobStatus } from "../../machines/statuses.js";
-import { keeperDirectoriesIn } from "../keeper/directories.js";
-import { readLedger } from "../keeper/ledger.js";
-import { type AttemptFacts, SOCKET_FILE } from "../keeper/protocol.js";
-import { isFromThisBoot } from "../keeper/tokens.js";
-import { failureOf } from "../runtime/attempt.js";
+import { type AttemptRecord, type JobRecord, openAttemptOf } from "../jobs/records.js";
+import { isFromThisBoot } from "../jobs/tokens.js";
+import { keeperDirectoriesIn } from "../local/keeper/directories.js";
+import { readLedger } from "../local/keeper/ledger.js";
+import { type AttemptFacts, SOCKET_FILE } from "../local/keeper/protocol.js";
 import type { JobTable } from "../store/job-table.js";
-import { type AttemptRecord, type JobRecord, openAttemptOf } from "../store/records.js";
-import { isListenedAt } from "../store/sockets.js";
+import { isListenedAt } from "../system/sockets.js";
 
 /** The folders in which a state folder's keepers have theirs. */
 const KEEPER_KINDS = ["launchers", "runners"];

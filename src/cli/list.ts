@@ -1,5 +1,5 @@
+import { formatDuration } from "../system/quantities.js";
 import { causeOf, commandOf, runTimeOf, type SeenInfo, type SeenStatus, STATUS_STYLES } from "./describe.js";
-import { formatDuration } from "./quantities.js";
 import { type Column, table } from "./table.js";
 import { listUpTo, openTarget, type Target, type TargetFlags } from "./target.js";
 import { print, printJson, remark } from "./terminal.js";

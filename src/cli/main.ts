@@ -1,5 +1,5 @@
 import { CommanderError } from "commander";
-import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
+import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { CliError } from "./cli-error.js";
 import { codeForSignal, EXIT } from "./exit-codes.js";
 import { createProgram } from "./program.js";

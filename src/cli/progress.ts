@@ -1,4 +1,4 @@
-import { formatDuration } from "./quantities.js";
+import { formatDuration } from "../system/quantities.js";
 import { cut } from "./table.js";
 import { columnsOf, paintFor, printable } from "./terminal.js";
 

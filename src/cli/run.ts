@@ -1,11 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import type { Job } from "../jobs/job.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import type { Submission } from "../jobs/submission.js";
+import { detectCapacity } from "../queue/scheduler/capacity.js";
 import type { RuntimeOptions } from "../runtime/options.js";
 import { createRuntime, type Runtime } from "../runtime/runtime.js";
-import { detectCapacity } from "../scheduler/capacity.js";
 import { BatchReport } from "./batch-report.js";
 import { CliError } from "./cli-error.js";
 import { codeForSignal, EXIT, exitCodeFor } from "./exit-codes.js";

@@ -1,5 +1,5 @@
 import { salvage } from "../store/salvage.js";
-import { counted } from "./quantities.js";
+import { counted } from "../system/quantities.js";
 import { print, printable, printJson } from "./terminal.js";
 
 export async function salvageFolder({ stateDir, json }: { stateDir: string; json?: boolean }): Promise<void> {

@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import * as v from "valibot";
-import type { Executor } from "../../actors/executor.js";
-import { fields, parseInput, path as pathSchema } from "../jobs/validation.js";
+import { fields, parseInput, path as pathSchema } from "../../actors/basics/validation.js";
+import type { Executor } from "../jobs/executor.js";
 import { optionsSchema, type RuntimeOptions } from "../runtime/options.js";
 import { serveOptionsSchema } from "../server/options.js";
 import { formatOf, isMapping, parseDocument } from "./document.js";
@@ -90,7 +90,7 @@ async function createExecutors(
     note(["executors"], "executors must give each cluster a name, such as `hpc: { type: slurm }`.");
     return undefined;
   }
-  const factories = await import("../executors/index.js");
+  const factories = await import("../clusters/index.js");
   const created = new Map<string, Executor>();
   for (const [name, settings] of Object.entries(written)) {
     const noteHere: Note = (at, problem) => note(["executors", name, ...at], problem);

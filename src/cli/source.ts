@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import { getBOMEncoding, legacyHookDecode, TextDecoder } from "@exodus/bytes/encoding-lite.js";
-import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
+import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { formatSize } from "../system/quantities.js";
 import { CliError } from "./cli-error.js";
-import { formatSize } from "./quantities.js";
 
 export const STANDARD_INPUT = "-";
 

@@ -1,8 +1,8 @@
 import type { AttemptInfo } from "../jobs/job-info.js";
 import type { RuntimeStats } from "../runtime/runtime.js";
+import { formatDuration, formatSize, formatTime } from "../system/quantities.js";
 import { causeOf, commandOf, partsOf, runTimeOf, type SeenInfo, type SeenStatus, STATUS_STYLES } from "./describe.js";
 import { jobTable, remarkIfUnserved } from "./list.js";
-import { formatDuration, formatSize, formatTime } from "./quantities.js";
 import { findJob, listUpTo, openTarget, type Target, type TargetFlags } from "./target.js";
 import { paintFor, print, printable, printJson, remark } from "./terminal.js";
 

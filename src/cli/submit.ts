@@ -1,8 +1,8 @@
 import type { Submission } from "../jobs/submission.js";
+import { counted } from "../system/quantities.js";
 import { codeForSignal, exitCodeFor } from "./exit-codes.js";
 import { followJob } from "./follow.js";
 import { explainRefusedBatch, isBatch, type JobFlags, jobsFrom } from "./job-flags.js";
-import { counted } from "./quantities.js";
 import { openServer, type TargetFlags } from "./target.js";
 import { print, printJson, quoted, remark } from "./terminal.js";
 import { waitForAll } from "./wait.js";

@@ -1,10 +1,10 @@
 import { resolve } from "node:path";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import { type Client, connect, defaultStateDir, findServer } from "../client/index.js";
-import { LARGEST_PAGE } from "../client/protocol.js";
 import type { Job } from "../jobs/job.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import type { ListOptions } from "../jobs/listing.js";
+import { LARGEST_PAGE } from "../protocol/api.js";
 import { CliError } from "./cli-error.js";
 import type { SeenInfo, SeenStatus } from "./describe.js";
 import type { FolderView } from "./folder-view.js";

@@ -1,4 +1,4 @@
-import { codeOf, messageOf } from "../../actors/errors.js";
+import { codeOf, messageOf } from "../../actors/basics/errors.js";
 import { CliError } from "./cli-error.js";
 
 const STYLES = { bold: [1, 22], dim: [2, 22], red: [31, 39], green: [32, 39], yellow: [33, 39], cyan: [36, 39] };

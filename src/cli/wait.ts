@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { MANY_JOBS } from "../client/protocol.js";
 import type { FinishedJobInfo } from "../jobs/job-info.js";
+import { MANY_JOBS } from "../protocol/api.js";
+import { counted, formatDuration } from "../system/quantities.js";
 import { BatchReport } from "./batch-report.js";
 import type { SeenInfo } from "./describe.js";
 import { EXIT } from "./exit-codes.js";
-import { counted, formatDuration } from "./quantities.js";
 import { findJob, openTarget, type SeenJob, type Target, type TargetFlags, unfinishedJobs } from "./target.js";
 import { complain, printJson } from "./terminal.js";
 

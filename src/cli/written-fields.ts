@@ -1,6 +1,6 @@
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { DURATION_RULE, parseDuration, parseSize, SIZE_RULE } from "../system/quantities.js";
 import { isMapping, type Path } from "./document.js";
-import { DURATION_RULE, parseDuration, parseSize, SIZE_RULE } from "./quantities.js";
 
 // Files spell a quantity `timeout: 90s` where the API has `timeoutMs: 90000`. Both are accepted.
 

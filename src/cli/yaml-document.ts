@@ -1,5 +1,5 @@
 import { isAlias, isMap, isNode, isScalar, isSeq, type Node, parseDocument, visit, type YAMLError } from "yaml";
-import { messageOf } from "../../actors/errors.js";
+import { messageOf } from "../../actors/basics/errors.js";
 import type { Document, Path } from "./document.js";
 import type { Source } from "./source.js";
 

@@ -1,4 +1,4 @@
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 
 function refuse(field: string, problem: string): never {
   throw new TroupeError("INVALID_INPUT", `${field} ${problem}.`, { field });

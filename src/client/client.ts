@@ -1,21 +1,23 @@
 import { EventEmitter } from "node:events";
-import { codeOf, TroupeError } from "../../actors/errors.js";
-import type { AnyFunction, FunctionSubmission } from "../functions/function-submission.js";
-import type { PruneOptions } from "../housekeeping/options.js";
+import { codeOf, TroupeError } from "../../actors/basics/errors.js";
+import type { JobEventName, RuntimeEvents } from "../jobs/events.js";
+import { JOB_EVENTS } from "../jobs/events.js";
+import type { AnyFunction, FunctionSubmission } from "../jobs/function-submission.js";
+import type { PruneOptions } from "../jobs/housekeeping-options.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage, ListOptions } from "../jobs/listing.js";
 import type { CommandSubmission, Submission } from "../jobs/submission.js";
+import { exactJson, queryOf } from "../protocol/api.js";
 import type { ActorInfo } from "../runtime/actors.js";
-import type { RuntimeEvents, RuntimeStats } from "../runtime/runtime.js";
+import type { RuntimeStats } from "../runtime/runtime.js";
 import type { Backend } from "./backend.js";
 import { checkedOptions } from "./checked-options.js";
 import { EventStream } from "./event-stream.js";
-import { exactJson, JOB_EVENTS, type JobEvent, queryOf } from "./protocol.js";
 import { RemoteJob } from "./remote-job.js";
 import { TroupeBackend } from "./troupe-backend.js";
 
-export interface ClientEvents extends Pick<RuntimeEvents, JobEvent> {
+export interface ClientEvents extends Pick<RuntimeEvents, JobEventName> {
   /** The stream of events broke and is back. What happened meanwhile was not heard. */
   reconnected: [];
   /** The stream of events could not be opened again. */
@@ -37,7 +39,7 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
     super();
     this.address = address;
     this.#backend = backend;
-    const isJobEvent = (name: string): boolean => JOB_EVENTS.includes(name as JobEvent);
+    const isJobEvent = (name: string): boolean => JOB_EVENTS.includes(name as JobEventName);
     (this as EventEmitter).on("newListener", (name) => isJobEvent(name) && this.#listen());
     (this as EventEmitter).on("removeListener", () => this.eventNames().some(isJobEvent) || this.#stopListening());
   }
@@ -142,7 +144,7 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
     if (this.#events) return;
     const { http } = this.#troupe("events");
     this.#events = new EventStream(http, "/v1/events", {
-      onEvent: (name, json) => this.listenerCount(name) > 0 && this.emit(name as JobEvent, JSON.parse(json)),
+      onEvent: (name, json) => this.listenerCount(name) > 0 && this.emit(name as JobEventName, JSON.parse(json)),
       onGap: () => this.emit("reconnected"),
       onFailure: (error) => {
         this.#stopListening();

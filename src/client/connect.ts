@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { messageOf, TroupeError } from "../../actors/errors.js";
+import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { Http, type HttpOptions, parseAddress } from "../protocol/http.js";
+import { defaultStateDir, findServer } from "../protocol/local-server.js";
+import { checkToken, tokenFromEnvironment } from "../protocol/token.js";
 import { Client } from "./client.js";
-import { Http, type HttpOptions, parseAddress } from "./http.js";
-import { defaultStateDir, findServer } from "./local-server.js";
-import { checkToken, tokenFromEnvironment } from "./token.js";
 import { TroupeBackend } from "./troupe-backend.js";
 
 export interface ConnectOptions extends Omit<HttpOptions, "address"> {

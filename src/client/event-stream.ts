@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
-import { deferred } from "../runtime/deferred.js";
-import type { Http } from "./http.js";
+import { deferred } from "../../actors/basics/deferred.js";
+import type { Http } from "../protocol/http.js";
 
 // Three of the server's heartbeats.
 const SILENCE_MS = 45_000;

@@ -1,10 +1,10 @@
 import { isFinal } from "../../machines/statuses.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage } from "../jobs/listing.js";
+import { LARGEST_PAGE, MANY_JOBS, queryOf } from "../protocol/api.js";
+import type { Http } from "../protocol/http.js";
 import type { JobRef } from "./backend.js";
 import { type EventListener, EventStream } from "./event-stream.js";
-import type { Http } from "./http.js";
-import { LARGEST_PAGE, MANY_JOBS, queryOf } from "./protocol.js";
 
 // A program that runs one job after another then needs no new connection for each.
 const LINGER_MS = 1000;

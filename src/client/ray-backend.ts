@@ -1,17 +1,17 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { newId } from "../../actors/basics/ids.js";
+import { parseInput } from "../../actors/basics/validation.js";
 import { isFinal } from "../../machines/statuses.js";
-import { newId } from "../jobs/ids.js";
 import type { LogOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import { type JobPage, type ListOptions, listSchema, matcherFor } from "../jobs/listing.js";
 import type { Submission } from "../jobs/submission.js";
-import { parseInput } from "../jobs/validation.js";
-import { fromRayRecord } from "../ray/job-record.js";
-import { RayApi } from "../ray/ray-api.js";
-import { toSubmitRequest } from "../ray/to-submit-request.js";
+import type { Http } from "../protocol/http.js";
+import { fromRayRecord } from "../protocol/ray/job-record.js";
+import { RayApi } from "../protocol/ray/ray-api.js";
+import { toSubmitRequest } from "../protocol/ray/to-submit-request.js";
 import type { Backend, JobRef } from "./backend.js";
-import type { Http } from "./http.js";
 
 const FIRST_POLL_MS = 50;
 const LONGEST_POLL_MS = 1000;

@@ -1,5 +1,5 @@
-import { Alarm } from "../../actors/alarm.js";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { Alarm } from "../../actors/basics/timers.js";
 import { isFinal } from "../../machines/statuses.js";
 import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
@@ -61,12 +61,12 @@ export class RemoteJob implements Job {
   }
 
   async logs(options: LogOptions = {}): Promise<string> {
-    const { joinText } = await import("../logs/job-log.js");
+    const { joinText } = await import("../store/logs/job-log.js");
     return joinText(this.streamLogs({ ...checkedOptions(options), follow: false }));
   }
 
   async *tailLogs(options: LogOptions = {}): AsyncIterable<string> {
-    const { decodeText } = await import("../logs/read-log.js");
+    const { decodeText } = await import("../store/logs/read-log.js");
     yield* decodeText(this.streamLogs({ ...checkedOptions(options), follow: true }));
   }
 

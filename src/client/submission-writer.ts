@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { relative, resolve } from "node:path";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { newId } from "../../actors/basics/ids.js";
+import { encodeArgs } from "../../actors/user-code/values.js";
 import type { RuntimeEnv } from "../../machines/job-spec.js";
-import { encodeArgs } from "../functions/values.js";
-import { newId } from "../jobs/ids.js";
 import type { Submission } from "../jobs/submission.js";
-import type { Http, HttpRequest } from "./http.js";
-import { exactJson } from "./protocol.js";
+import { exactJson } from "../protocol/api.js";
+import type { Http, HttpRequest } from "../protocol/http.js";
 
 /** Writes one request's submissions as JSON can hold them. What is wrong with them is left for the server to say. */
 export class SubmissionWriter {
@@ -50,7 +50,7 @@ export class SubmissionWriter {
       const uploaded = await this.#upload(runtimeEnv, defaultCwd);
       body.runtimeEnv = { ...runtimeEnv, excludes: undefined, ...uploaded };
       if (module && uploaded.workingDir !== runtimeEnv.workingDir) {
-        const { resolveModule } = await import("../functions/function-submission.js");
+        const { resolveModule } = await import("../../actors/user-code/module-reference.js");
         const inside = relative(
           resolve(defaultCwd, runtimeEnv.workingDir as string),
           resolveModule(module, defaultCwd),
@@ -66,7 +66,7 @@ export class SubmissionWriter {
     const key = exactJson([from, files]);
     const upload =
       this.#uploads.get(key) ??
-      import("./upload.js").then(({ uploadRuntimeEnv }) => uploadRuntimeEnv(this.#http, files, from));
+      import("../protocol/upload.js").then(({ uploadRuntimeEnv }) => uploadRuntimeEnv(this.#http, files, from));
     this.#uploads.set(key, upload);
     return upload;
   }

@@ -1,13 +1,13 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { codeOf, TroupeError } from "../../actors/errors.js";
+import { codeOf, TroupeError } from "../../actors/basics/errors.js";
 import type { LogOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage, ListOptions } from "../jobs/listing.js";
 import type { Submission } from "../jobs/submission.js";
+import { LOG_OFFSET_HEADER, pathPartOf, queryOf } from "../protocol/api.js";
+import { clientClosed, type Http } from "../protocol/http.js";
 import type { Backend, JobRef } from "./backend.js";
 import { FinishWatch } from "./finish-watch.js";
-import { clientClosed, type Http } from "./http.js";
-import { LOG_OFFSET_HEADER, pathPartOf, queryOf } from "./protocol.js";
 
 const RESUME_MS = 20;
 /** A proxy may cut a stream that has long been quiet. One that breaks sooner than this, with nothing sent, is at fault. */
@@ -80,7 +80,7 @@ export class TroupeBackend implements Backend {
   }
 
   async outcome(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }> {
-    const { decodeOutcome } = await import("./values.js");
+    const { decodeOutcome } = await import("../protocol/values.js");
     return decodeOutcome(await this.http.bytes({ path: pathOf(job, "/result", { encoding: "v8" }), signal }));
   }
 

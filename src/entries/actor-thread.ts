@@ -1,7 +1,7 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { serveThread } from "../../actors/thread-server.js";
-import { UserActorGroup } from "../actors/actor-group.js";
-import { FIND_ACTOR, type FromThread, type ToThread, transferablesOf } from "../actors/protocol.js";
+import { serveThread } from "../../actors/threads/thread-server.js";
+import { UserActorGroup } from "../../actors/user/actor-group.js";
+import { FIND_ACTOR, type FromThread, type ToThread, transferablesOf } from "../../actors/user/protocol.js";
 
 serveThread<ToThread, FromThread>(
   parentPort as MessagePort,

@@ -2,10 +2,15 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_SIGNAL } from "../../machines/job-spec.js";
-import { Call, writeValueFile } from "../functions/call.js";
-import { provideCurrentJob } from "../functions/current-job.js";
-import { CALL_VARIABLE, type OwnProcessOrder, outcomeFileOf, progressFileOf } from "../functions/function-order.js";
-import { PRIVATE_FILE } from "../store/durable-files.js";
+import { Call, writeValueFile } from "../local/functions/call.js";
+import { provideCurrentJob } from "../local/functions/current-job.js";
+import {
+  CALL_VARIABLE,
+  type OwnProcessOrder,
+  outcomeFileOf,
+  progressFileOf,
+} from "../local/functions/function-order.js";
+import { PRIVATE_FILE } from "../system/durable-files.js";
 
 const { values, envNames, ...order } = JSON.parse(process.env[CALL_VARIABLE] as string) as OwnProcessOrder;
 delete process.env[CALL_VARIABLE];

@@ -1,5 +1,5 @@
-import type { Shift } from "../functions/pool-protocol.js";
-import { PoolWorker } from "../functions/pool-worker.js";
+import type { Shift } from "../local/functions/pool-protocol.js";
+import { PoolWorker } from "../local/functions/pool-worker.js";
 
 /** Never returns: the runner ends a thread by aborting its task. */
 export default function workShift(shift: Shift): Promise<never> {

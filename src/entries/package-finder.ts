@@ -1,6 +1,6 @@
 import { type ResolveHook, register } from "node:module";
 import { pathToFileURL } from "node:url";
-import { codeOf } from "../../actors/errors.js";
+import { codeOf } from "../../actors/basics/errors.js";
 
 // Preloaded into a job's Node.js programs, this does for `import` what NODE_PATH does for `require`.
 const { searchParams } = new URL(import.meta.url);

@@ -1,7 +1,7 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { type FromSupervisor, SupervisorGroup, type ToSupervisor } from "../../actors/supervisor-group.js";
-import { serveThread } from "../../actors/thread-server.js";
-import { readLastLines } from "../logs/last-lines.js";
+import { type FromSupervisor, SupervisorGroup, type ToSupervisor } from "../../actors/supervisor/supervisor-group.js";
+import { serveThread } from "../../actors/threads/thread-server.js";
+import { readLastLines } from "../store/logs/last-lines.js";
 
 const { startTimeoutMs } = workerData as { startTimeoutMs: number };
 

@@ -1,6 +1,6 @@
 import type { ErrorType, ExitReason } from "../../machines/failures.js";
 import type { CommandSpec, FunctionSpec, JobSpec, JsonValue, RuntimeEnv, Usage } from "../../machines/job-spec.js";
-import type { AttemptRecord, Detour, Ending, JobRecord } from "../store/records.js";
+import type { AttemptRecord, Detour, Ending, JobRecord } from "./records.js";
 
 /** How an attempt or a job ended. All null until it has. */
 interface Result {

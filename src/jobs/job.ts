@@ -1,4 +1,4 @@
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import type { FinishedJobInfo, JobInfo } from "./job-info.js";
 
 export interface WaitOptions {

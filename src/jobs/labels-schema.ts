@@ -1,5 +1,5 @@
-import { LABEL_KEY, LABEL_VALUE } from "../scheduler/labels.js";
-import { dictionary } from "./validation.js";
+import { dictionary } from "../../actors/basics/validation.js";
+import { LABEL_KEY, LABEL_VALUE } from "./labels.js";
 
 export const labelsSchema = dictionary<string>((key, value) =>
   LABEL_KEY.test(key) && typeof value === "string" && LABEL_VALUE.test(value)

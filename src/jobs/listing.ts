@@ -1,10 +1,9 @@
 import * as v from "valibot";
+import { fields, strings, wholeNumber } from "../../actors/basics/validation.js";
 import { describeWork } from "../../machines/job-spec.js";
 import { JOB_STATUSES, type JobStatus } from "../../machines/statuses.js";
-import type { JobTable } from "../store/job-table.js";
-import type { JobRecord } from "../store/records.js";
 import type { JobInfo } from "./job-info.js";
-import { fields, parseInput, strings, wholeNumber } from "./validation.js";
+import type { JobRecord } from "./records.js";
 
 const DEFAULT_PAGE_SIZE = 100;
 const MAX_PAGE_SIZE = 10_000;
@@ -38,14 +37,6 @@ export const listSchema = fields({
   limit: v.optional(wholeNumber(1, MAX_PAGE_SIZE), DEFAULT_PAGE_SIZE),
   cursor: v.nullish(v.pipe(v.string(CURSOR_RULE), v.regex(/^\d+$/, CURSOR_RULE))),
 });
-
-/** One page of jobs, newest first. Pages stay in step while jobs are added and deleted. */
-export function listJobs(table: JobTable, options: ListOptions, infoOf: (job: JobRecord) => JobInfo): JobPage {
-  const { limit, cursor, ...filter } = parseInput(listSchema, options, "The options");
-  const found = table.newestFirst(cursor ? Number(cursor) : Number.POSITIVE_INFINITY, limit + 1, matcherFor(filter));
-  const page = found.slice(0, limit);
-  return { jobs: page.map(infoOf), nextCursor: found.length > limit ? String(page.at(-1)?.seq) : null };
-}
 
 type Listed = Pick<JobRecord, "id" | "status"> & { spec: JobRecord["spec"] | JobInfo };
 

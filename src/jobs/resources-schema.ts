@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { dictionary, fields, wholeNumber } from "./validation.js";
+import { dictionary, fields, wholeNumber } from "../../actors/basics/validation.js";
 
 const COUNT_RULE = "must be 0, or a number from 0.0001 to 1e11";
 const isCount = (value: unknown): boolean =>

@@ -1,5 +1,17 @@
 import { resolve } from "node:path";
 import * as v from "valibot";
+import { newId } from "../../actors/basics/ids.js";
+import {
+  argumentProblem,
+  dictionary,
+  duration,
+  fields,
+  parseInput,
+  path,
+  strings,
+  wholeNumber,
+} from "../../actors/basics/validation.js";
+import { resolveModule } from "../../actors/user-code/module-reference.js";
 import {
   type FunctionSpec,
   type JobOptions,
@@ -7,13 +19,11 @@ import {
   type Origin,
   STOP_SIGNALS,
 } from "../../machines/job-spec.js";
-import { resolvePaths, runtimeEnvSchema } from "../environment/schema.js";
-import { type FunctionSubmission, functionFields, resolveModule, setArgs } from "../functions/function-submission.js";
-import type { LargeValue } from "../functions/value-files.js";
-import { LABEL_KEY, LABEL_SELECTOR } from "../scheduler/labels.js";
-import { newId } from "./ids.js";
+import type { LargeValue } from "./function-submission.js";
+import { type FunctionSubmission, functionFields, setArgs } from "./function-submission.js";
+import { LABEL_KEY, LABEL_SELECTOR } from "./labels.js";
 import { resourcesSchema } from "./resources-schema.js";
-import { argumentProblem, dictionary, duration, fields, parseInput, path, strings, wholeNumber } from "./validation.js";
+import { resolvePaths, runtimeEnvSchema } from "./runtime-env.js";
 
 const MAX_ID_LENGTH = 256;
 const MAX_METADATA_LENGTH = 1_000_000;

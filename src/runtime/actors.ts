@@ -1,9 +1,9 @@
 import type { StateValue } from "xstate";
-import { TroupeError } from "../../actors/errors.js";
-import type { RegisteredActor } from "../../actors/registry.js";
-import { SupervisorRef } from "../../actors/supervisor-ref.js";
-import type { Health } from "../../machines/health.js";
-import { type ActorHandle, createHandle, type Untyped } from "../actors/handle.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { invalidInput, parseInput } from "../../actors/basics/validation.js";
+import type { RegisteredActor } from "../../actors/monitoring/registry.js";
+import { SupervisorRef } from "../../actors/supervisor/supervisor-ref.js";
+import { type ActorHandle, createHandle, type Untyped } from "../../actors/user/handle.js";
 import {
   type GetOptions,
   getSchema,
@@ -12,9 +12,9 @@ import {
   type SpawnOptions,
   SYSTEM,
   spawnSchema,
-} from "../actors/options.js";
-import { UserActor } from "../actors/user-actor.js";
-import { invalidInput, parseInput } from "../jobs/validation.js";
+} from "../../actors/user/options.js";
+import { UserActor } from "../../actors/user/user-actor.js";
+import type { Health } from "../../machines/health.js";
 import type { Engine } from "./engine.js";
 
 export interface ActorInfo {

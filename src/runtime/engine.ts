@@ -1,25 +1,26 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { Inspection } from "../../actors/inspection.js";
-import { Monitor } from "../../actors/monitor.js";
-import { Registry } from "../../actors/registry.js";
-import { SupervisorPool } from "../../actors/supervisor-pool.js";
-import { ActorSystem } from "../actors/actor-system.js";
-import { ValueFiles } from "../functions/value-files.js";
-import { Housekeeper } from "../housekeeping/housekeeper.js";
-import { listenerOf } from "../inspector/listener.js";
+import { Inspection } from "../../actors/inspection/inspection.js";
+import { listenerOf } from "../../actors/inspection/listener.js";
+import { Monitor } from "../../actors/monitoring/monitor.js";
+import { Registry } from "../../actors/monitoring/registry.js";
+import { SupervisorPool } from "../../actors/supervisor/supervisor-pool.js";
+import { ActorSystem } from "../../actors/user/actor-system.js";
+import type { JobEventName } from "../jobs/events.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import { readLastLines } from "../logs/last-lines.js";
-import { type Capacity, detectCapacity } from "../scheduler/capacity.js";
-import { amountsOf } from "../scheduler/demand.js";
-import { ResourcePool } from "../scheduler/resource-pool.js";
+import type { JobRecord } from "../jobs/records.js";
+import type { Assignment } from "../queue/assignment.js";
+import { Dispatcher } from "../queue/dispatcher.js";
+import { type Capacity, detectCapacity } from "../queue/scheduler/capacity.js";
+import { amountsOf } from "../queue/scheduler/demand.js";
+import { ResourcePool } from "../queue/scheduler/resource-pool.js";
 import { JOURNAL_FILE } from "../store/journal-format.js";
-import type { JobRecord } from "../store/records.js";
+import { readLastLines } from "../store/logs/last-lines.js";
 import { openStateFolder, type StateFolder } from "../store/state-folder.js";
 import { Store } from "../store/store.js";
-import type { Assignment } from "./assignment.js";
-import { Dispatcher, type JobEventName } from "./dispatcher.js";
-import { entryPath } from "./entries.js";
+import { ValueFiles } from "../store/value-files.js";
+import { entryPath } from "../system/entry-path.js";
+import { Housekeeper } from "./housekeeper.js";
 import { Intake } from "./intake.js";
 import type { CloseMode, Settings } from "./options.js";
 import { Placement } from "./placement.js";
@@ -81,7 +82,8 @@ export class Engine {
     this.monitor = new Monitor(settings.pingTimeoutMs);
     this.inspection.tap.addSource(() => [this.monitor]);
     if (settings.inspect) this.inspection.subscribe(listenerOf(settings.inspect));
-    this.actors = new ActorSystem(this, settings);
+    const { registry, monitor, inspection } = this;
+    this.actors = new ActorSystem({ registry, monitor, inspection, entry: entryPath("actor-thread") }, settings);
     this.#supervisors = new SupervisorPool({
       entry: supervisorEntry,
       size: settings.supervisorThreads,

@@ -1,12 +1,13 @@
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { invalidInput } from "../../actors/basics/validation.js";
 import { isFinal } from "../../machines/statuses.js";
-import type { LargeValue, ValueFiles } from "../functions/value-files.js";
-import { JobFiles } from "../housekeeping/job-files.js";
+import { findCycle } from "../jobs/cycles.js";
+import type { LargeValue } from "../jobs/function-submission.js";
+import type { Change, JobRecord } from "../jobs/records.js";
 import type { ParsedSubmission } from "../jobs/submission.js";
-import { invalidInput } from "../jobs/validation.js";
-import type { Change, JobRecord } from "../store/records.js";
+import { JobFiles } from "../store/job-files.js";
 import type { Store } from "../store/store.js";
-import { findCycle } from "./cycles.js";
+import type { ValueFiles } from "../store/value-files.js";
 import type { Placement } from "./placement.js";
 
 const MAX_SUBMITS_IN_FLIGHT = 1_000_000;

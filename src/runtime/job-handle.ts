@@ -1,19 +1,19 @@
 import * as v from "valibot";
-import { Alarm } from "../../actors/alarm.js";
-import { TroupeError } from "../../actors/errors.js";
+import { closedError, TroupeError } from "../../actors/basics/errors.js";
+import { Alarm } from "../../actors/basics/timers.js";
+import { abortSignal, duration, fields, parseInput } from "../../actors/basics/validation.js";
+import { reviveThrown } from "../../actors/user-code/thrown.js";
 import { isFinal } from "../../machines/statuses.js";
-import { setLargeArgs } from "../functions/function-submission.js";
-import { reviveThrown } from "../functions/thrown.js";
-import { fileOf, type ValueFiles } from "../functions/value-files.js";
+import { setLargeArgs } from "../jobs/function-submission.js";
 import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
 import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.js";
+import type { JobRecord } from "../jobs/records.js";
 import { type ParsedSubmission, parseRerun } from "../jobs/submission.js";
-import { abortSignal, duration, fields, parseInput } from "../jobs/validation.js";
-import { joinText, logRangeOf } from "../logs/job-log.js";
-import { decodeText, type Growth, readLog } from "../logs/read-log.js";
-import type { JobRecord } from "../store/records.js";
+import type { Dispatcher } from "../queue/dispatcher.js";
+import { joinText, logRangeOf } from "../store/logs/job-log.js";
+import { decodeText, type Growth, readLog } from "../store/logs/read-log.js";
 import { logPathOf } from "../store/state-folder.js";
-import { closedError, type Dispatcher } from "./dispatcher.js";
+import { fileOf, type ValueFiles } from "../store/value-files.js";
 
 export interface HandleServices {
   dispatcher: Dispatcher;

@@ -1,13 +1,13 @@
 import { availableParallelism } from "node:os";
 import * as v from "valibot";
-import type { Executor } from "../../actors/executor.js";
+import { dictionary, duration, fields, parseInput, path, wholeNumber } from "../../actors/basics/validation.js";
+import { type Inspect, inspectSchema } from "../../actors/inspection/listener.js";
 import type { Resources } from "../../machines/job-spec.js";
-import { type EventLogOptions, housekeepingOptions, type Retention } from "../housekeeping/options.js";
-import { type Inspect, inspectSchema } from "../inspector/listener.js";
+import type { Executor } from "../jobs/executor.js";
+import { type EventLogOptions, housekeepingOptions, type Retention } from "../jobs/housekeeping-options.js";
 import { labelsSchema } from "../jobs/labels-schema.js";
 import { resourcesSchema } from "../jobs/resources-schema.js";
-import { dictionary, duration, fields, parseInput, path, wholeNumber } from "../jobs/validation.js";
-import type { LauncherPath } from "../launcher/command-executor.js";
+import type { LauncherPath } from "../local/commands/command-executor.js";
 
 export const DEFAULT_MAX_RUNNING_JOBS = 1024;
 const DEFAULT_START_TIMEOUT_MS = 900_000;

@@ -1,16 +1,17 @@
 import { join } from "node:path";
-import { messageOf, TroupeError } from "../../actors/errors.js";
-import type { Executor } from "../../actors/executor.js";
+import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { invalidInput } from "../../actors/basics/validation.js";
 import type { JobSpec } from "../../machines/job-spec.js";
-import { Environments } from "../environment/environments.js";
-import { needsSetUp } from "../environment/schema.js";
-import { FunctionExecutor, type Site } from "../functions/function-executor.js";
-import { invalidInput } from "../jobs/validation.js";
-import { createCommandExecutor } from "../launcher/command-executor.js";
-import { mostCommandsAtOnce } from "../launcher/descriptor-limit.js";
-import { type Amount, type Demand, demandFor, unitsOf } from "../scheduler/demand.js";
-import { matchesLabels } from "../scheduler/labels.js";
-import type { JobRecord } from "../store/records.js";
+import type { Executor } from "../jobs/executor.js";
+import { matchesLabels } from "../jobs/labels.js";
+import type { JobRecord } from "../jobs/records.js";
+import { needsSetUp } from "../jobs/runtime-env.js";
+import { createCommandExecutor } from "../local/commands/command-executor.js";
+import { mostCommandsAtOnce } from "../local/commands/descriptor-limit.js";
+import { Environments } from "../local/environments/environments.js";
+import { FunctionExecutor, type Site } from "../local/functions/function-executor.js";
+import type { Place, Places } from "../queue/place.js";
+import { type Amount, type Demand, demandFor, unitsOf } from "../queue/scheduler/demand.js";
 import type { StateFolder } from "../store/state-folder.js";
 import { DEFAULT_MAX_RUNNING_JOBS, type Settings } from "./options.js";
 
@@ -19,17 +20,8 @@ const LOCAL_SLOTS = "runningJobs";
 const slotsOf = (name: string): string => `jobsOn.${name}`;
 const PLAIN_DEMAND = demandFor(LOCAL_SLOTS, {});
 
-/** Where a job runs, and what it takes from the runtime meanwhile. */
-export interface Place {
-  /** Null for this machine. */
-  readonly name: string | null;
-  readonly executor: Executor;
-  readonly demand: Demand;
-  readonly laneKey: string | undefined;
-}
-
 /** The runtime's executors, and the choice among them. */
-export class Placement {
+export class Placement implements Places {
   readonly environments: Environments;
   readonly #settings: Settings;
   readonly #stateDir: string;
@@ -108,7 +100,6 @@ export class Placement {
     throw invalidInput("executors", `must include ${JSON.stringify(name)}, which ${subject} uses`);
   }
 
-  /** Undefined if no executor has the labels that the job selects. */
   choose(spec: JobSpec): Place | undefined {
     const { executor, labelSelector } = spec;
     if (!labelSelector) return this.place(spec, executor ?? LOCAL);

@@ -1,38 +1,26 @@
 import { EventEmitter } from "node:events";
 import * as v from "valibot";
-import { TroupeError } from "../../actors/errors.js";
+import { closedError, TroupeError } from "../../actors/basics/errors.js";
+import { fields, invalidInput, parseInput } from "../../actors/basics/validation.js";
+import { type Inspect, inspectSchema, listenerOf } from "../../actors/inspection/listener.js";
 import type { JobStatus } from "../../machines/statuses.js";
-import type { AnyFunction, FunctionSubmission } from "../functions/function-submission.js";
-import type { PruneOptions } from "../housekeeping/options.js";
-import { type Inspect, inspectSchema, listenerOf } from "../inspector/listener.js";
+import type { JobEventName, RuntimeEvents } from "../jobs/events.js";
+import type { AnyFunction, FunctionSubmission } from "../jobs/function-submission.js";
+import type { PruneOptions } from "../jobs/housekeeping-options.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
-import { type JobPage, type ListOptions, listJobs } from "../jobs/listing.js";
+import type { JobPage, ListOptions } from "../jobs/listing.js";
+import type { JobRecord } from "../jobs/records.js";
 import { type CommandSubmission, type ParsedSubmission, parseSubmission, type Submission } from "../jobs/submission.js";
-import { fields, invalidInput, parseInput } from "../jobs/validation.js";
-import type { ResourceUse } from "../scheduler/resource-pool.js";
-import type { JobRecord } from "../store/records.js";
+import type { ResourceUse } from "../queue/scheduler/resource-pool.js";
+import { listJobs } from "../store/list-jobs.js";
 import { Actors } from "./actors.js";
 import { BACKSTAGE, type Backstage } from "./backstage.js";
-import { closedError, type JobEventName } from "./dispatcher.js";
 import { Engine } from "./engine.js";
 import { type HandleServices, JobHandle } from "./job-handle.js";
 import { type CloseMode, parseOptions, type RuntimeOptions } from "./options.js";
 
 const MAX_BATCH_SIZE = 200_000;
-
-export interface RuntimeEvents {
-  "job.submitted": [info: JobInfo];
-  /** Once for each attempt that starts. */
-  "job.started": [info: JobInfo];
-  /** A running function reported progress. Reports that come close together may be merged into the last. */
-  "job.progress": [info: JobInfo];
-  /** An attempt failed and another will follow. */
-  "job.retrying": [info: JobInfo];
-  /** Once for each job. */
-  "job.finished": [info: FinishedJobInfo];
-  "job.deleted": [info: FinishedJobInfo];
-}
 
 export interface RuntimeStats {
   jobs: Record<JobStatus, number>;

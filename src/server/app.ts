@@ -1,12 +1,12 @@
 import websocket from "@fastify/websocket";
 import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
-import { messageOf, TroupeError } from "../../actors/errors.js";
-import { addInspectRoute } from "../inspector/route.js";
-import { invalidInput } from "../jobs/validation.js";
+import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { invalidInput } from "../../actors/basics/validation.js";
 import type { ServerContext } from "./context.js";
 import { publicErrorOf, sendError } from "./errors.js";
 import { addEventRoutes } from "./event-routes.js";
 import { Guard } from "./guard.js";
+import { addInspectRoute } from "./inspect-route.js";
 import { addJobRoutes } from "./job-routes.js";
 import { addMetricsRoute } from "./metrics.js";
 import { addOpenApiRoute } from "./openapi.js";

@@ -1,10 +1,10 @@
 import { pipeline } from "node:stream/promises";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { codeOf } from "../../actors/errors.js";
+import { codeOf } from "../../actors/basics/errors.js";
 import type { Job } from "../jobs/job.js";
+import type { JobRecord } from "../jobs/records.js";
 import { BACKSTAGE, type Backstage } from "../runtime/backstage.js";
 import type { Runtime } from "../runtime/runtime.js";
-import type { JobRecord } from "../store/records.js";
 import { jobNotFound } from "./errors.js";
 import type { ServeSettings } from "./options.js";
 import { Packages } from "./packages.js";

@@ -1,5 +1,5 @@
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
-import { type ErrorCode, TroupeError } from "../../actors/errors.js";
+import { type ErrorCode, TroupeError } from "../../actors/basics/errors.js";
 
 const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   INVALID_INPUT: 400,

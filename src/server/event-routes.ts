@@ -1,10 +1,11 @@
 import type { ServerResponse } from "node:http";
 import type { FastifyInstance } from "fastify";
 import * as v from "valibot";
-import { JOB_EVENTS } from "../client/protocol.js";
+import { fields } from "../../actors/basics/validation.js";
+import type { RuntimeEvents } from "../jobs/events.js";
+import { JOB_EVENTS } from "../jobs/events.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import { fields } from "../jobs/validation.js";
-import type { Runtime, RuntimeEvents } from "../runtime/runtime.js";
+import type { Runtime } from "../runtime/runtime.js";
 import { HEARTBEAT_MS, type ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
 import { described } from "./route-docs.js";

@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import { hostname } from "node:os";
 import { parse as parseCookies } from "cookie";
 import type { FastifyRequest } from "fastify";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 
 export const TOKEN_COOKIE = "ray-authentication-token";
 

@@ -1,5 +1,5 @@
 import { buffer } from "node:stream/consumers";
-import { readLog } from "../logs/read-log.js";
+import { readLog } from "../store/logs/read-log.js";
 
 const MOST_BYTES = 128 * 1024;
 const MOST_LINES = 1000;

@@ -1,7 +1,7 @@
 import type { ConversionConfig } from "@valibot/to-json-schema";
 import type { FastifyInstance, RouteOptions } from "fastify";
 import * as v from "valibot";
-import { API_VERSION } from "../client/protocol.js";
+import { API_VERSION } from "../protocol/api.js";
 import { described, type RouteDoc } from "./route-docs.js";
 
 const ERROR_SCHEMA = {

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { fields, parseInput, wholeNumber } from "../jobs/validation.js";
+import { fields, parseInput, wholeNumber } from "../../actors/basics/validation.js";
 import { BACKSTAGE } from "../runtime/backstage.js";
 import type { Runtime } from "../runtime/runtime.js";
 

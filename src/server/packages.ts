@@ -4,13 +4,12 @@ import { mkdir, rename, rm, utimes } from "node:fs/promises";
 import { join, relative } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { codeOf, messageOf, TroupeError } from "../../actors/errors.js";
-import { CHECKSUM_PREFIX, checksumNameOf } from "../client/protocol.js";
+import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { invalidInput } from "../../actors/basics/validation.js";
 import type { Submission } from "../jobs/submission.js";
-import { invalidInput } from "../jobs/validation.js";
-import { PACKAGE_SCHEME } from "../ray/wire.js";
+import { CHECKSUM_PREFIX, checksumNameOf, PACKAGE_SCHEME } from "../protocol/api.js";
 import type { Backstage } from "../runtime/backstage.js";
-import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../store/durable-files.js";
+import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../system/durable-files.js";
 
 export const MAX_PACKAGE_BYTES = 1024 ** 3;
 /** How long a package that no job names is kept, from its upload or the last question about it. */

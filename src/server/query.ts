@@ -1,6 +1,6 @@
 import type { FastifyRequest } from "fastify";
 import type * as v from "valibot";
-import { parseInput } from "../jobs/validation.js";
+import { parseInput } from "../../actors/basics/validation.js";
 
 type Schema = v.GenericSchema & { entries: v.ObjectEntries };
 

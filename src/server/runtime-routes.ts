@@ -1,10 +1,10 @@
 import type { FastifyInstance } from "fastify";
 import * as v from "valibot";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { fields, invalidInput } from "../../actors/basics/validation.js";
 import { isFinal } from "../../machines/statuses.js";
-import { type PruneOptions, pruneSchema } from "../housekeeping/options.js";
+import { type PruneOptions, pruneSchema } from "../jobs/housekeeping-options.js";
 import type { Job } from "../jobs/job.js";
-import { fields, invalidInput } from "../jobs/validation.js";
 import type { ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
 import { replies } from "./replies.js";

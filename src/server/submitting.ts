@@ -1,10 +1,10 @@
 import type { FastifyRequest } from "fastify";
-import { codeOf } from "../../actors/errors.js";
+import { codeOf } from "../../actors/basics/errors.js";
+import { invalidInput } from "../../actors/basics/validation.js";
+import { decodeValue } from "../../actors/user-code/values.js";
 import type { Origin } from "../../machines/job-spec.js";
-import { decodeValue } from "../functions/values.js";
 import type { Job } from "../jobs/job.js";
 import { ORIGIN, type Submission } from "../jobs/submission.js";
-import { invalidInput } from "../jobs/validation.js";
 import type { ServerContext } from "./context.js";
 
 const MAX_KEY_LENGTH = 128;

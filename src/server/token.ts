@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../actors/errors.js";
-import { checkToken, tokenFromEnvironment } from "../client/token.js";
-import { replaceFile } from "../store/durable-files.js";
+import { codeOf } from "../../actors/basics/errors.js";
+import { checkToken, tokenFromEnvironment } from "../protocol/token.js";
 import type { StateFolder } from "../store/state-folder.js";
+import { replaceFile } from "../system/durable-files.js";
 
 export interface ServerToken {
   token: string;

@@ -3,9 +3,9 @@ import { link, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/p
 import { createServer } from "node:net";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { codeOf, TroupeError } from "../../actors/errors.js";
-import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "./durable-files.js";
-import { isListenedAt, listenAt } from "./sockets.js";
+import { codeOf, TroupeError } from "../../actors/basics/errors.js";
+import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../system/durable-files.js";
+import { isListenedAt, listenAt } from "../system/sockets.js";
 
 export interface FolderLock {
   release(): Promise<void>;

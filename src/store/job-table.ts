@@ -1,6 +1,6 @@
 import { canBecome } from "../../machines/job-steps.js";
 import { isFinal, type JobStatus } from "../../machines/statuses.js";
-import { type AttemptRecord, type Change, type JobRecord, openAttemptOf } from "./records.js";
+import { type AttemptRecord, type Change, type JobRecord, openAttemptOf } from "../jobs/records.js";
 
 const NO_ATTEMPTS: readonly AttemptRecord[] = [];
 

@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import { crc32 } from "node:zlib";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import type { Change } from "../jobs/records.js";
 import { JobTable } from "./job-table.js";
-import type { Change } from "./records.js";
 
 // A journal is lines of `<crc32 in hex> <JSON>`: a header, then one array of changes for each synced write.
 

@@ -2,10 +2,10 @@ import { constants, existsSync } from "node:fs";
 import { type FileHandle, open, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Adapter } from "lowdb";
-import { Replacement, syncDirectory } from "./durable-files.js";
+import type { Change } from "../jobs/records.js";
+import { Replacement, syncDirectory } from "../system/durable-files.js";
 import type { JobTable } from "./job-table.js";
 import { damageAt, decodeLine, encodeLine, FORMAT_VERSION, readLines, replayJournal } from "./journal-format.js";
-import type { Change } from "./records.js";
 
 const BYTES_READ_PER_LINE = 256 * 1024;
 

@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 import { link, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { TroupeError } from "../../actors/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import { failures } from "../../machines/failures.js";
 import { isFinal } from "../../machines/statuses.js";
-import { PRIVATE_FILE, Replacement } from "./durable-files.js";
+import type { Change, JobRecord } from "../jobs/records.js";
+import { PRIVATE_FILE, Replacement } from "../system/durable-files.js";
 import { lockFolder } from "./folder-lock.js";
 import { JobTable } from "./job-table.js";
 import { checkFormat, decodeLine, encodeLine, FORMAT_VERSION, JOURNAL_FILE, readLines } from "./journal-format.js";
-import type { Change, JobRecord } from "./records.js";
 
 export interface SalvageReport {
   keptJobs: number;

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { chmod, mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { messageOf, TroupeError } from "../../actors/errors.js";
-import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "./durable-files.js";
+import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import type { JobRecord } from "../jobs/records.js";
+import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "../system/durable-files.js";
 import { lockFolder } from "./folder-lock.js";
 import { damageAt, emptyJournal, JOURNAL_FILE } from "./journal-format.js";
-import type { JobRecord } from "./records.js";
 
 /** The folder that a runtime owns. */
 export interface StateFolder {

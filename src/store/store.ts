@@ -1,9 +1,9 @@
 import { Low, Memory } from "lowdb";
-import { messageOf, TroupeError } from "../../actors/errors.js";
-import { type Deferred, deferred } from "../runtime/deferred.js";
+import { type Deferred, deferred } from "../../actors/basics/deferred.js";
+import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import type { Change, JobRecord } from "../jobs/records.js";
 import { JobTable } from "./job-table.js";
 import { Journal, type StoreData } from "./journal.js";
-import type { Change, JobRecord } from "./records.js";
 
 // Applying a batch holds the host's event loop, so a flood is written in several.
 const CHANGES_PER_WRITE = 500;

@@ -1,4 +1,4 @@
-import type { InspectionEvent } from "../../actors/inspection-events.js";
+import type { InspectionEvent } from "../../actors/inspection/events.js";
 
 const RECONNECT_MS = 1000;
 

@@ -1,5 +1,5 @@
 import type { StateValue } from "xstate";
-import { type InspectedSnapshot, type InspectionEvent, isLastSnapshot } from "../../actors/inspection-events.js";
+import { type InspectedSnapshot, type InspectionEvent, isLastSnapshot } from "../../actors/inspection/events.js";
 
 const MOST_ENDED_KEPT = 50;
 const MOST_STEPS_KEPT = 50;

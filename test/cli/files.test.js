@@ -3,8 +3,8 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { readEnvFile } from "../../src/cli/env-file.ts";
 import { readJobFile } from "../../src/cli/job-file.ts";
-import { formatDuration, parseDuration, parseSize } from "../../src/cli/quantities.ts";
 import { readSettings } from "../../src/cli/settings-file.ts";
+import { formatDuration, parseDuration, parseSize } from "../../src/system/quantities.ts";
 import { newUser, SAVED_AS } from "./support.js";
 
 const readJobs = (path, options) => readJobFile(path, { overrides: {}, ...options });

@@ -1,0 +1,206 @@
+import { closeSync, fsyncSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf, messageOf } from "../../../actors/basics/errors.js";
+import { loadExport, MissingExport } from "../../../actors/user-code/load-export.js";
+import { describeThrown, summarizeThrown } from "../../../actors/user-code/thrown.js";
+import { decodeValue, encodeValue } from "../../../actors/user-code/values.js";
+import { failures } from "../../../machines/failures.js";
+import type { StoredValue } from "../../../machines/job-spec.js";
+import type { Outcome } from "../../../machines/outcome.js";
+import { CappedLog } from "../../store/logs/log-cap.js";
+import { PRIVATE_FILE } from "../../system/durable-files.js";
+import type { CurrentJob } from "./current-job.js";
+import type { FunctionOrder, ValuesFolder } from "./function-order.js";
+import { Progress } from "./progress.js";
+
+type Callable = (...args: unknown[]) => unknown;
+
+/** What a call needs from wherever it runs: a pool thread, a process of its own, or the host's thread. */
+export interface CallSite {
+  readonly values: ValuesFolder;
+  progressed(call: Call, json: string): void;
+  /** Called once. `isBroken` means that the function did not return, so its code may still be running. */
+  ended(call: Call, outcome: Outcome, isBroken: boolean): void;
+  /** Whether a stop is on its way, for a function that never lets a message in. */
+  isStopping?(call: Call): boolean;
+  /** The function had to be loaded first, and is about to be called. */
+  loaded?(call: Call): void;
+  /** The function could not be loaded. */
+  failedToLoad?(): void;
+  /** The function is about to start a process. */
+  spawning?(call: Call): void;
+}
+
+const loaded = new Map<string, Map<string, Callable>>();
+
+/** One call of a job's function. */
+export class Call {
+  readonly order: FunctionOrder;
+  readonly site: CallSite;
+  isLoading = false;
+  isOver = false;
+  #job: CurrentJob | undefined;
+  #controller: AbortController | undefined;
+  #progress: Progress | undefined;
+  #logFd: number | undefined;
+  #cappedLog: CappedLog | undefined;
+
+  constructor(order: FunctionOrder, site: CallSite) {
+    this.order = order;
+    this.site = site;
+  }
+
+  get job(): CurrentJob {
+    this.#job ??= this.#describeJob();
+    return this.#job;
+  }
+
+  /** Opened on first use, so that a silent job costs no file. */
+  get logFd(): number {
+    this.#logFd ??= openSync(this.order.logPath, "a", PRIVATE_FILE);
+    return this.#logFd;
+  }
+
+  print(bytes: Uint8Array): void {
+    const { logPath, maxLogBytes } = this.order;
+    if (maxLogBytes === undefined) {
+      for (let done = 0; done < bytes.byteLength; ) done += writeSync(this.logFd, bytes, done);
+    } else {
+      this.#cappedLog ??= new CappedLog(logPath, maxLogBytes);
+      this.#cappedLog.write(bytes);
+    }
+  }
+
+  async run(): Promise<void> {
+    const { module, exportName } = this.order;
+    let value: unknown;
+    try {
+      let callable = loaded.get(module)?.get(exportName);
+      if (!callable) {
+        this.isLoading = true;
+        callable = await loadFunction(module, exportName);
+        this.isLoading = false;
+        this.site.loaded?.(this);
+      }
+      if (this.isOver || this.site.isStopping?.(this)) return this.#end({}, false);
+      value = await callable(...this.#loadArgs());
+    } catch (error) {
+      if (this.isLoading) this.site.failedToLoad?.();
+      return this.#end(error instanceof MissingExport ? notStarted(error) : thrownOutcome("threw", error), false);
+    }
+    if (!this.isOver) this.#end(value === undefined || this.site.isStopping?.(this) ? {} : this.#keep(value), false);
+  }
+
+  abort(): void {
+    this.#controller ??= new AbortController();
+    this.#controller.abort(new DOMException("The job is being stopped, or has run out of time.", "AbortError"));
+  }
+
+  /** An exception escaped from a callback or a promise that the function left unwatched. */
+  threwUncaught(error: unknown): void {
+    this.#end(thrownOutcome("left uncaught", error), true);
+  }
+
+  exited(exitCode: number): void {
+    const failure = failures.functionFailed(`exited with code ${exitCode} without returning. Return, or throw.`);
+    this.#end({ failure, exitCode }, true);
+  }
+
+  #end(outcome: Outcome, isBroken: boolean): void {
+    if (this.isOver) return;
+    this.isOver = true;
+    outcome.endedAt = Date.now();
+    if (this.#progress) outcome.progress = this.#progress.latest;
+    this.#progress?.close();
+    if (this.#logFd !== undefined) closeSync(this.#logFd);
+    this.#cappedLog?.close();
+    this.site.ended(this, outcome, isBroken);
+  }
+
+  #loadArgs(): unknown[] {
+    const { args } = this.order;
+    if (args === undefined) return [];
+    const isFile = typeof args === "object" && "file" in args;
+    return decodeValue(isFile ? readFileSync(join(this.site.values.directory, args.file)) : args) as unknown[];
+  }
+
+  #keep(value: unknown): Outcome {
+    try {
+      const encoded = encodeValue(value);
+      if (!Buffer.isBuffer(encoded)) return { result: encoded };
+      const result: StoredValue = { file: `${this.order.token}.result` };
+      writeValueFile(this.site.values, result.file, encoded);
+      return { result };
+    } catch (error) {
+      return { failure: failures.functionFailed(`returned a value that ${whyUnstorable(error)}.`) };
+    }
+  }
+
+  #describeJob(): CurrentJob {
+    const { jobId: id, number: attempt, env } = this.order;
+    const signal = (): AbortSignal => this.#signal();
+    return {
+      id,
+      attempt,
+      env,
+      get signal() {
+        return signal();
+      },
+      progress: (value) => {
+        this.#progress ??= new Progress((json) => this.site.progressed(this, json));
+        if (!this.isOver) this.#progress.report(value);
+      },
+    };
+  }
+
+  /** A signal that looks for a stop whenever it is asked, so that even a busy loop sees it. */
+  #signal(): AbortSignal {
+    if (this.#controller) return this.#controller.signal;
+    this.#controller = new AbortController();
+    const { signal } = this.#controller;
+    const isAborted = (): boolean => {
+      if (!Reflect.get(AbortSignal.prototype, "aborted", signal) && this.site.isStopping?.(this)) this.abort();
+      return Reflect.get(AbortSignal.prototype, "aborted", signal);
+    };
+    const throwIfAborted = (): void => {
+      if (isAborted()) throw signal.reason;
+    };
+    return Object.defineProperties(signal, { aborted: { get: isAborted }, throwIfAborted: { value: throwIfAborted } });
+  }
+}
+
+async function loadFunction(module: string, exportName: string): Promise<Callable> {
+  const found = await loadExport(module, exportName);
+  if (typeof found !== "function")
+    throw new MissingExport(
+      `the export ${JSON.stringify(exportName)} of ${module} is not a function. Set exportName to one that is.`,
+    );
+  loaded.set(module, (loaded.get(module) ?? new Map()).set(exportName, found));
+  return found as Callable;
+}
+
+const whyUnstorable = (error: unknown): string =>
+  codeOf(error) ? `could not be written: ${messageOf(error)}` : messageOf(error);
+
+const notStarted = (error: Error): Outcome => ({ failure: failures.notStarted(error.message) });
+
+function thrownOutcome(verb: string, error: unknown): Outcome {
+  try {
+    const failure = failures.functionFailed(`${verb} ${summarizeThrown(error)}`);
+    return { failure, thrown: JSON.stringify(describeThrown(error)) };
+  } catch {
+    // A getter of the error threw in turn.
+    return { failure: failures.functionFailed(`${verb} something that cannot be read.`) };
+  }
+}
+
+export function writeValueFile({ directory, isDurable }: ValuesFolder, name: string, content: Buffer | string): void {
+  writeFileSync(join(directory, name), content, { mode: PRIVATE_FILE, flush: isDurable });
+  if (!isDurable) return;
+  const fd = openSync(directory, "r");
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}

@@ -1,0 +1,197 @@
+import { rmSync } from "node:fs";
+import { messageOf } from "../../../actors/basics/errors.js";
+import type { LaneSlots } from "../../jobs/executor.js";
+import { HostLink, type HostListener } from "./host-link.js";
+import { Ledger } from "./ledger.js";
+import type { AttemptFacts, FromKeeper, KeeperArguments, ToKeeper } from "./protocol.js";
+
+// While a lane has a backlog, reports may wait this long to share the host's wake-up and sync.
+const REPORT_DELAY_MS = 15;
+const RETRY_LEAVING_MS = 1000;
+
+/** The part of a keeper that does the work. It tells the keeper what happens. */
+export interface Performer<Order> {
+  /** Starts the attempt once its lane has a free slot. Its start must be in the ledger before it has any effect. */
+  take(token: string, order: Order, lane: LaneSlots | undefined): void;
+  widen(lane: LaneSlots): void;
+  /** Gives up an attempt that has not begun. Returns false if it is too late. */
+  withdraw(token: string): boolean;
+  stop(token: string, force: boolean): void;
+  /** Whether the lane has enough waiting to stay busy for a while without hearing from the host. */
+  hasBacklog(laneId: number): boolean;
+  /** The attempt's notes are no longer needed. */
+  release?(token: string): void;
+}
+
+interface Kept {
+  readonly laneId: number | undefined;
+  /** From when it begins to start. */
+  facts: AttemptFacts | undefined;
+}
+
+/** Runs inside a keeper process. It holds attempts until a host has stored their outcomes, and leaves when unneeded. */
+export class Keeper<Order> implements HostListener<Order> {
+  /** What jobs inherit. A change makes a new object. */
+  hostEnv: Record<string, string> = {};
+  readonly #args: KeeperArguments;
+  readonly #ledger: Ledger;
+  readonly #link = new HostLink<Order>(this);
+  readonly #kept = new Map<string, Kept>();
+  readonly #performer: Performer<Order>;
+  #unfinished = 0;
+  #isRetired = false;
+
+  constructor(args: KeeperArguments, createPerformer: (keeper: Keeper<Order>) => Performer<Order>) {
+    this.#args = args;
+    this.#ledger = new Ledger(args.directory);
+    this.#performer = createPerformer(this);
+  }
+
+  open(): Promise<void> {
+    return this.#link.open(this.#args.directory);
+  }
+
+  hostArrived(): void {
+    this.#isRetired = false;
+    this.#link.outbox?.post(["hello", this.#allFacts()]);
+  }
+
+  hostLeft(isReplaced: boolean): void {
+    // From the back, so that a later attempt cannot start in place of an earlier one just taken back.
+    for (const [token, kept] of [...this.#kept].reverse()) {
+      if (this.#withdraw(token)) continue;
+      kept.facts ??= { token };
+      if (this.#args.temporaryFolder) this.#performer.stop(token, false);
+    }
+    if (!isReplaced) this.#leaveIfUnneeded();
+  }
+
+  receive(message: ToKeeper<Order>): void {
+    switch (message[0]) {
+      case "env":
+        this.hostEnv = message[1];
+        break;
+      case "start": {
+        const [, token, order, lane] = message;
+        this.#kept.set(token, { laneId: lane?.id, facts: undefined });
+        this.#unfinished++;
+        this.#performer.take(token, order, lane);
+        break;
+      }
+      case "widen":
+        this.#performer.widen(message[1]);
+        break;
+      case "recall":
+        this.#withdraw(message[1]);
+        break;
+      case "stop":
+        if (!this.#withdraw(message[1])) this.#performer.stop(message[1], message[2]);
+        break;
+      case "release":
+        if (this.#kept.get(message[1])?.facts?.outcome) this.#forget(message[1]);
+        if (this.#ledger.isBloated(this.#kept.size)) tolerate(() => this.#ledger.rewrite(this.#allFacts()));
+        this.#leaveIfUnneeded();
+        break;
+      case "retire":
+        this.#isRetired = true;
+        this.#leaveIfUnneeded();
+    }
+  }
+
+  /** Throws if it cannot be written down: an attempt with no line is taken never to have started, and is run again. */
+  noteIntent(token: string): void {
+    const facts = { token };
+    (this.#kept.get(token) as Kept).facts = facts;
+    this.#ledger.write(facts);
+  }
+
+  /** Writes down a start or an end, and tells the host. `isWritten` is for one that a part of the ledger already has. */
+  note(facts: AttemptFacts, isWritten = false): void {
+    const { token, startedAt, outcome } = facts;
+    const { outbox } = this.#link;
+    const kept = this.#kept.get(token) as Kept;
+    kept.facts = kept.facts ? Object.assign(kept.facts, facts) : facts;
+    // With no host to store it, this is the only copy of the result.
+    const mustSync = outcome !== undefined && !outbox && !this.#args.temporaryFolder;
+    if (mustSync || !isWritten) tolerate(() => this.#ledger.write(facts));
+    if (mustSync) tolerate(() => this.#ledger.sync());
+
+    const report: FromKeeper = outcome ? ["ended", token, outcome] : ["started", token, startedAt as number];
+    if (kept.laneId !== undefined && this.#performer.hasBacklog(kept.laneId))
+      outbox?.postWithin(REPORT_DELAY_MS, report);
+    else outbox?.post(report);
+    if (!outcome) return;
+    this.#unfinished--;
+    this.#leaveIfUnneeded();
+  }
+
+  progressed(token: string, json: string): void {
+    const facts = this.#kept.get(token)?.facts;
+    if (facts) facts.progress = json;
+    this.#link.outbox?.post(["progressed", token, json]);
+  }
+
+  /** For an attempt that was past taking back, and yet turned out never to start. */
+  withdrawn(token: string): void {
+    this.#giveBack(token);
+    this.#leaveIfUnneeded();
+  }
+
+  /** Writes down outcomes that hold once this process has died, and that a host must not hear of before. */
+  bequeath(attempts: readonly AttemptFacts[]): void {
+    this.#link.outbox?.flush();
+    tolerate(() => {
+      for (const facts of attempts) this.#ledger.write(facts);
+      this.#ledger.sync();
+    });
+  }
+
+  #withdraw(token: string): boolean {
+    const isWithdrawn = this.#performer.withdraw(token);
+    if (isWithdrawn) this.#giveBack(token);
+    return isWithdrawn;
+  }
+
+  #giveBack(token: string): void {
+    this.#forget(token);
+    this.#unfinished--;
+    this.#link.outbox?.post(["withdrawn", token]);
+  }
+
+  #forget(token: string): void {
+    this.#kept.delete(token);
+    this.#performer.release?.(token);
+  }
+
+  #allFacts(): AttemptFacts[] {
+    return [...this.#kept.values()].flatMap((kept) => kept.facts ?? []);
+  }
+
+  #leaveIfUnneeded(): void {
+    const isNeededByHost = this.#link.outbox && !(this.#isRetired && this.#kept.size === 0);
+    if (isNeededByHost || this.#unfinished > 0) return;
+    const { directory, temporaryFolder } = this.#args;
+    try {
+      if (temporaryFolder || this.#kept.size === 0) {
+        rmSync(temporaryFolder ?? directory, { recursive: true, force: true, maxRetries: 3 });
+      } else {
+        this.#ledger.rewrite(this.#allFacts());
+        this.#ledger.sync();
+      }
+    } catch (error) {
+      // On a full disk, the results are safe only here. With the folder gone, nobody will come for them.
+      if (/ENOSPC|EDQUOT/.test(messageOf(error))) {
+        setTimeout(() => this.#leaveIfUnneeded(), RETRY_LEAVING_MS);
+        return;
+      }
+    }
+    process.exit(0);
+  }
+}
+
+/** For notes whose facts are still in memory, and are written again before the keeper leaves. */
+function tolerate(write: () => void): void {
+  try {
+    write();
+  } catch {}
+}
