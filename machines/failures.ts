@@ -107,5 +107,10 @@ export const failures = {
   functionFailed: wording("JOB_FUNCTION_ERROR", "FAILED", (how: string) => `Job's function ${how}`),
   functionOutOfMemory: wording("JOB_MEMORY_LIMIT", "MEMLIMIT", () => "Job's thread ran out of JavaScript heap."),
   interrupted: wording("JOB_INTERRUPTED", "KILLED", (why: string) => `Job was interrupted: ${why}`),
+  endedByEarlierRuntime: wording(
+    "JOB_INTERRUPTED",
+    "KILLED",
+    () => "Job was interrupted: an earlier runtime was ending it when that runtime died.",
+  ),
   lost: wording("JOB_LOST", "LOST", (why: string) => `Job was lost: ${why}`),
 };

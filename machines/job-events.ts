@@ -1,4 +1,4 @@
-import type { Failure } from "./failures.js";
+import { type Failure, failures } from "./failures.js";
 
 /** A time limit, and the failure that follows from passing it. */
 export interface Deadline {
@@ -32,3 +32,10 @@ export type JobEvent =
   | { type: "abort"; failure: Failure }
   /** A failed attempt has its whole message. */
   | { type: "explain"; failure: Failure; retriesLeft: number };
+
+export type EndEvent = Extract<JobEvent, { type: "end" }>;
+
+/** The limit on an attempt that started at this time. Its supervisor and its keeper both keep it. */
+export function runDeadlineOf(startedAt: number, timeoutMs: number | undefined): Deadline | undefined {
+  return timeoutMs === undefined ? undefined : { at: startedAt + timeoutMs, failure: failures.timedOut(timeoutMs) };
+}

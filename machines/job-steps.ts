@@ -21,3 +21,7 @@ const reachable = new Map(Object.entries(jobMachine.states).map(([name, node]) =
 export function canBecome(from: JobStatus, to: JobStatus): boolean {
   return reachable.get(from)?.has(to) === true;
 }
+
+export function statusOf({ value }: JobSnapshot): JobStatus {
+  return (typeof value === "string" ? value : Object.keys(value)[0]) as JobStatus;
+}

@@ -1,5 +1,6 @@
 import type { Failure } from "./failures.js";
 import { failures } from "./failures.js";
+import type { EndEvent, LogPart } from "./job-events.js";
 import type { StoredValue, Usage } from "./job-spec.js";
 
 /** How an attempt ended. With no `failure`, `signal`, `interrupted` or non-zero `exitCode`, it succeeded. */
@@ -21,9 +22,20 @@ export interface Outcome {
   progress?: string;
 }
 
-/** Null for an attempt that succeeded, or that we ended. */
-export function failureOf({ failure, interrupted, signal, exitCode }: Outcome): Failure | null {
-  if (failure || interrupted) return failure ?? null;
-  if (signal) return failures.signalled(signal);
-  return exitCode ? failures.exited(exitCode) : null;
+// One object, so that a batch of them is cloned for a supervisor's thread only once.
+const CLEAN_END = { type: "end", failure: null, interrupted: false } as const;
+
+/** What an outcome means to the job machine. */
+export function endEventOf({ failure, interrupted = false, signal, exitCode }: Outcome, log?: LogPart): EndEvent {
+  if (failure || interrupted) return { type: "end", failure: failure ?? null, interrupted, log };
+  if (!signal && !exitCode) return CLEAN_END;
+  return {
+    type: "end",
+    failure: signal ? failures.signalled(signal) : failures.exited(exitCode as number),
+    interrupted,
+    log,
+  };
 }
+
+/** Only something that ran has a result of its own, even if its start went unreported. */
+export const provesStart = ({ failure, interrupted }: Outcome): boolean => !failure && !interrupted;

@@ -85,3 +85,12 @@ export function throwLater(error: unknown): void {
     throw error;
   });
 }
+
+/** Publishes an error of work that nobody awaits, such as a clean-up, on the diagnostics channel `troupe:warning`. */
+export function warn(doing: string, cause: unknown): void {
+  const { channel } = process.getBuiltinModule("node:diagnostics_channel");
+  channel("troupe:warning").publish(new Error(`Could not ${doing}: ${messageOf(cause)}`, { cause }));
+}
+
+/** The codes of a path that leads to nothing that we may use. */
+export const NO_SUCH_PATH = ["ENOENT", "ENOTDIR", "EACCES", "EPERM", "ELOOP", "ENAMETOOLONG"] as const;

@@ -1,3 +1,4 @@
+import { throwLater } from "../basics/errors.js";
 import {
   type ActorAnnouncement,
   type InspectionEvent,
@@ -5,9 +6,9 @@ import {
   isLastSnapshot,
   type SnapshotReport,
 } from "./events.js";
-import { Tap } from "./machine-observer.js";
+import { MachineObserver } from "./machine-observer.js";
 
-/** Turns a thread's tap on, for reports that carry this round's number, or off with 0. */
+/** Turns a thread's observer on, for reports that carry this round's number, or off with 0. */
 type Switch = (round: number) => void;
 
 interface LiveActor {
@@ -16,10 +17,10 @@ interface LiveActor {
   latest: SnapshotReport | undefined;
 }
 
-/** Merges the inspection events of all threads. The taps are on only while somebody listens. */
+/** Merges the inspection events of all threads. The observers are on only while somebody listens. */
 export class Inspection {
   /** For the actors on this thread. */
-  readonly tap = new Tap(0);
+  readonly observer = new MachineObserver(0);
   readonly #listeners = new Set<InspectionListener>();
   readonly #switches = new Map<number, Switch>();
   /** In order of announcement, so parents come first. */
@@ -35,9 +36,7 @@ export class Inspection {
       try {
         listener(event);
       } catch (error) {
-        process.nextTick(() => {
-          throw error;
-        });
+        throwLater(error);
       }
     };
     for (const { announcement, latest } of this.#live.values()) {
@@ -76,7 +75,7 @@ export class Inspection {
     this.#round = round;
     this.#live.clear();
     for (const turn of this.#switches.values()) turn(round);
-    this.tap.turn(round ? (event) => this.report(0, round, [event]) : undefined);
+    this.observer.turn(round ? (event) => this.report(0, round, [event]) : undefined);
   }
 
   #publish(threadId: number, event: InspectionEvent): void {

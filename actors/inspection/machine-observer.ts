@@ -26,7 +26,7 @@ const holdsInput = (holder: object): boolean =>
   Reflect.get(holder, "type") === "xstate.init" || ["status", "output", "error"].every((key) => key in holder);
 
 /** Turns what one thread's XState actors do into Stately's events. While it is off, it touches none of them. */
-export class Tap {
+export class MachineObserver {
   readonly #prefix: string;
   readonly #sources: (() => Iterable<Inspectable>)[] = [];
   readonly #subscriptions = new Map<AnyActorRef, Subscription>();
@@ -38,12 +38,12 @@ export class Tap {
     this.#prefix = `thread-${threadId}:`;
   }
 
-  /** Says where live actors are to be found when the tap is turned on. */
+  /** Says where live actors are to be found when the observer is turned on. */
   addSource(source: () => Iterable<Inspectable>): void {
     this.#sources.push(source);
   }
 
-  /** Announces each live actor to `emit`, and reports to it from then on. Without `emit`, turns the tap off. */
+  /** Announces each live actor to `emit`, and reports to it from then on. Without `emit`, turns the observer off. */
   turn(emit: InspectionListener | undefined): void {
     for (const subscription of this.#subscriptions.values()) subscription.unsubscribe();
     this.#subscriptions.clear();

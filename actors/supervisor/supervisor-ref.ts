@@ -2,22 +2,23 @@ import type { StateValue } from "xstate";
 import { type Failure, failures } from "../../machines/failures.js";
 import type { JobEvent } from "../../machines/job-events.js";
 import type { RegisteredActor } from "../monitoring/registry.js";
-import type { Order, SupervisorBrief } from "./supervisor.js";
+import type { Directive, SupervisedJob } from "./supervisor.js";
 import type { FromSupervisor, ToSupervisor } from "./supervisor-group.js";
 
 export const SUPERVISORS = "supervisors";
 
 /** Where a supervisor runs. */
 export interface SupervisorHost {
-  readonly threadId: number;
+  /** Of its thread. */
+  readonly id: number;
   readonly residents: Map<number, SupervisorRef>;
   post(message: ToSupervisor): void;
   stateOf(key: number): Promise<StateValue | undefined>;
 }
 
-/** The runtime's side of an attempt, which carries out its supervisor's orders. */
-export interface Subordinate {
-  obey(order: Order, failure: Failure | undefined): void;
+/** The runtime's side of an attempt, which carries out its supervisor's directives. */
+export interface DirectiveHandler {
+  carryOut(directive: Directive, failure: Failure | undefined): void;
 }
 
 /** The host's reference to one supervisor. */
@@ -27,29 +28,29 @@ export class SupervisorRef implements RegisteredActor {
   readonly name: string;
   readonly #key: number;
   readonly #retriesLeft: number;
-  readonly #subordinate: Subordinate;
+  readonly #handler: DirectiveHandler;
   readonly #standIn: SupervisorHost;
   readonly #events: JobEvent[] = [];
   #host: SupervisorHost;
 
   constructor(
     key: number,
-    brief: SupervisorBrief,
-    subordinate: Subordinate,
+    job: SupervisedJob,
+    handler: DirectiveHandler,
     host: SupervisorHost,
     standIn: SupervisorHost,
   ) {
-    this.name = brief.jobId;
+    this.name = job.jobId;
     this.#key = key;
-    this.#retriesLeft = brief.retriesLeft;
-    this.#subordinate = subordinate;
+    this.#retriesLeft = job.retriesLeft;
+    this.#handler = handler;
     this.#host = host;
     this.#standIn = standIn;
     host.residents.set(key, this);
   }
 
   get threadId(): number {
-    return this.#host.threadId;
+    return this.#host.id;
   }
 
   /** Undefined once the supervisor has ended. */
@@ -62,15 +63,15 @@ export class SupervisorRef implements RegisteredActor {
     this.#host.post(isFirst ? [this.#key, event, this.name, this.#retriesLeft] : [this.#key, event]);
   }
 
-  receive([, order, failure]: FromSupervisor): void {
+  receive([, directive, failure]: FromSupervisor): void {
     const isStandIn = this.#host === this.#standIn;
-    if (order !== "crash") {
+    if (directive !== "crash") {
       // The stand-in replays the admission, but is there to end the job, not to start it.
-      if (order !== "launch" || !isStandIn) this.#subordinate.obey(order, failure);
+      if (directive !== "launch" || !isStandIn) this.#handler.carryOut(directive, failure);
     } else if (isStandIn) {
       // The replay hit the same exception. There is nobody left to wait for the kill, but the job must still end.
-      this.#subordinate.obey("kill", undefined);
-      this.#subordinate.obey("fail", failure);
+      this.#handler.carryOut("kill", undefined);
+      this.#handler.carryOut("fail", failure);
     } else {
       this.failOver(failure as Failure);
     }

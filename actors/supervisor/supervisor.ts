@@ -9,7 +9,8 @@ import type { Inspectable, Stringify } from "../inspection/machine-observer.js";
 const FINALIZE_TIMEOUT_MS = 5000;
 
 /** What a supervisor tells the runtime to do. The last five end its attempt, and the supervisor with it. */
-export type Order = "launch" | "recordStart" | "signal" | "kill" | "requeue" | "retry" | "succeed" | "fail" | "stop";
+export type Directive =
+  "launch" | "recordStart" | "signal" | "kill" | "requeue" | "retry" | "succeed" | "fail" | "stop";
 
 export interface SupervisorServices {
   startTimeoutMs: number;
@@ -18,11 +19,11 @@ export interface SupervisorServices {
 
 /** A supervisor's way out. It sends its own events through `send`, so that they are guarded like any other. */
 export interface SupervisorPort {
-  order(key: number, order: Order, failure?: Failure): void;
+  direct(key: number, directive: Directive, failure?: Failure): void;
   send(key: number, event: JobEvent): void;
 }
 
-export interface SupervisorBrief {
+export interface SupervisedJob {
   jobId: string;
   retriesLeft: number;
 }
@@ -32,7 +33,7 @@ type JobLogic = ActorLogic<JobSnapshot, JobEvent>;
 /** Runs the job machine for one admitted job, and carries out its actions. It runs no user code and never blocks. */
 export class Supervisor implements Inspectable {
   readonly #key: number;
-  readonly #brief: SupervisorBrief;
+  readonly #job: SupervisedJob;
   readonly #port: SupervisorPort;
   readonly #services: SupervisorServices;
   #snapshot = initialJobSnapshot;
@@ -41,9 +42,9 @@ export class Supervisor implements Inspectable {
   #alarm: Alarm | Countdown | undefined;
   #cause: Failure | undefined;
 
-  constructor(key: number, brief: SupervisorBrief, port: SupervisorPort, services: SupervisorServices) {
+  constructor(key: number, job: SupervisedJob, port: SupervisorPort, services: SupervisorServices) {
     this.#key = key;
-    this.#brief = brief;
+    this.#job = job;
     this.#port = port;
     this.#services = services;
   }
@@ -61,7 +62,7 @@ export class Supervisor implements Inspectable {
       getPersistedSnapshot: (snapshot) => snapshot,
       transition: (snapshot, event) => stepJob(snapshot, event).snapshot,
     };
-    this.#actor = createActor(logic, { id: this.#brief.jobId });
+    this.#actor = createActor(logic, { id: this.#job.jobId });
     return this.#hasStarted ? this.#actor.start() : this.#actor;
   }
 
@@ -106,7 +107,7 @@ export class Supervisor implements Inspectable {
         this.#explain(event);
         break;
       default:
-        this.#port.order(this.#key, ORDERS[action], failureIn(event));
+        this.#port.direct(this.#key, DIRECTIVES[action], failureIn(event));
     }
   }
 
@@ -119,13 +120,10 @@ export class Supervisor implements Inspectable {
   }
 
   #explain(event: JobEvent): void {
-    const failure =
-      failureIn(event) ??
-      this.#cause ??
-      failures.interrupted("an earlier runtime was ending it when that runtime died.");
+    const failure = failureIn(event) ?? this.#cause ?? failures.endedByEarlierRuntime();
     const explain = (lastLines: string): void => {
       const message = lastLines ? `${failure.message} Last lines of its log:\n${lastLines}` : failure.message;
-      const { retriesLeft } = this.#brief;
+      const { retriesLeft } = this.#job;
       this.#port.send(this.#key, { type: "explain", failure: { ...failure, message }, retriesLeft });
     };
     // The failure stands without the log, so a slow or unreadable one only shortens the message.
@@ -140,7 +138,7 @@ export class Supervisor implements Inspectable {
 const stringifyWithoutText: Stringify = (subject) =>
   JSON.stringify(subject, (key, value) => (key === "message" || key === "log" ? undefined : value));
 
-const ORDERS = {
+const DIRECTIVES = {
   launch: "launch",
   recordStart: "recordStart",
   signalAttempt: "signal",
@@ -150,7 +148,7 @@ const ORDERS = {
   succeed: "succeed",
   fail: "fail",
   confirmStop: "stop",
-} as const satisfies Partial<Record<JobAction, Order>>;
+} as const satisfies Partial<Record<JobAction, Directive>>;
 
 function failureIn(event: JobEvent): Failure | undefined {
   return ("failure" in event && event.failure) || undefined;

@@ -10,7 +10,7 @@ export interface ThreadApi<Inbound, Outbound> {
   /** Answers for each actor that the thread hosts. */
   ping(): number[];
   stateOf(key: number): StateValue | undefined;
-  /** Turns the thread's tap on, for reports that carry this number, or off with 0. */
+  /** Turns the thread's observer on, for reports that carry this number, or off with 0. */
   inspect(round: number): void;
 }
 
@@ -30,12 +30,16 @@ export function movable<Message>(messages: Message[], transferablesOf: Transfera
 
 type Listener = (event: { data: unknown }) => void;
 
-/**
- * Exposes `local` on a Node.js port and wraps what the other side exposes. Each of comlink's two listeners gets only
- * its own messages. The result must be kept: comlink closes the other side once its proxies have been collected.
- */
-export function connect<Api>(port: MessagePort | Worker, local: object): Remote<Api> {
-  const listeners: { request?: Listener; reply?: Listener } = {};
+export interface Connection<Api> {
+  /** It must be kept: comlink closes the other side once its proxies have been collected. */
+  remote: Remote<Api>;
+  /** Comlink holds on to an endpoint for as long as its proxies live, so one that leads back to them is never freed. */
+  disconnect(): void;
+}
+
+/** Exposes `local` on a Node.js port and wraps what the other side exposes. Each listener gets only its own messages. */
+export function connect<Api>(port: MessagePort | Worker, local: object): Connection<Api> {
+  let listeners: { request?: Listener; reply?: Listener } = {};
   const endpointFor = (kind: keyof typeof listeners): Endpoint => ({
     postMessage: (message, buffers) => port.postMessage(message, buffers as ArrayBuffer[]),
     addEventListener: (_type: string, listener: unknown) => {
@@ -46,5 +50,9 @@ export function connect<Api>(port: MessagePort | Worker, local: object): Remote<
   // Users' code can reach `parentPort`, and may send anything.
   port.on("message", (data) => (data?.path ? listeners.request : listeners.reply)?.({ data }));
   expose(local, endpointFor("request"));
-  return wrap(endpointFor("reply"));
+  const disconnect = (): void => {
+    port.removeAllListeners();
+    listeners = {};
+  };
+  return { remote: wrap(endpointFor("reply")), disconnect };
 }

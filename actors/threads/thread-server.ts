@@ -2,7 +2,7 @@ import { type MessagePort, threadId } from "node:worker_threads";
 import type { StateValue } from "xstate";
 import { Outbox } from "../basics/outbox.js";
 import type { InspectionEvent } from "../inspection/events.js";
-import { Tap } from "../inspection/machine-observer.js";
+import { MachineObserver } from "../inspection/machine-observer.js";
 import { connect, type HostApi, movable, type ThreadApi, type Transferables } from "./protocol.js";
 
 /** The actors that one thread hosts. */
@@ -16,7 +16,7 @@ export interface ActorGroup<Inbound> {
 
 /** What a thread offers its actors. */
 export interface ThreadPort<Outbound> {
-  readonly tap: Tap;
+  readonly observer: MachineObserver;
   post(message: Outbound): void;
   /** Sends what has been posted now, rather than at the end of this turn of the event loop. */
   flush(): void;
@@ -28,7 +28,7 @@ export function serveThread<Inbound, Outbound>(
   createGroup: (port: ThreadPort<Outbound>) => ActorGroup<Inbound>,
   transferablesOf?: Transferables<Outbound>,
 ): void {
-  const tap = new Tap(threadId);
+  const observer = new MachineObserver(threadId);
   let round = 0;
   // Reports go first, so that whoever hears of a result has been shown the steps to it.
   const reports = new Outbox<InspectionEvent>((events) => void report(round, events));
@@ -36,7 +36,7 @@ export function serveThread<Inbound, Outbound>(
     reports.flush();
     void (receive as HostApi<Outbound>["receive"])(movable(messages, transferablesOf));
   });
-  const group = createGroup({ tap, post: (message) => outbox.post(message), flush: outbox.flush });
+  const group = createGroup({ observer, post: (message) => outbox.post(message), flush: outbox.flush });
 
   const reply = (): Outbound[] => {
     reports.flush();
@@ -64,8 +64,8 @@ export function serveThread<Inbound, Outbound>(
     inspect(newRound) {
       reports.take();
       round = newRound;
-      tap.turn(round ? (event) => reports.post(event) : undefined);
+      observer.turn(round ? (event) => reports.post(event) : undefined);
     },
   };
-  const { receive, report } = connect<HostApi<Outbound>>(port, api);
+  const { receive, report } = connect<HostApi<Outbound>>(port, api).remote;
 }

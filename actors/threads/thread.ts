@@ -18,6 +18,8 @@ export interface ThreadOptions<Inbound, Outbound> extends WorkerOptions {
 /** The host's end of a worker thread. Messages travel in batches, in order, and the thread keeps no program alive. */
 export class Thread<Inbound, Outbound> {
   readonly id: number;
+  readonly exited: Promise<unknown>;
+  readonly workerData: unknown;
   readonly #worker: Worker;
   readonly #remote: Remote<ThreadApi<Inbound, Outbound>>;
   readonly #outbox: Outbox<Inbound>;
@@ -35,12 +37,14 @@ export class Thread<Inbound, Outbound> {
   }: ThreadOptions<Inbound, Outbound>) {
     this.#worker = new Worker(entry, workerOptions);
     this.id = this.#worker.threadId;
+    this.workerData = workerOptions.workerData;
 
     const receive = (messages: Outbound[]): void => {
       for (const message of messages) onMessage(message);
     };
     const host: HostApi<Outbound> = { receive, report: (round, events) => inspection.report(this.id, round, events) };
-    this.#remote = connect(this.#worker, host);
+    const { remote, disconnect } = connect<ThreadApi<Inbound, Outbound>>(this.#worker, host);
+    this.#remote = remote;
     inspection.addThread(this.id, (round) => void this.#remote.inspect(round));
 
     // A thread whose handler throws has lost part of a batch, so it is ended like any other broken thread.
@@ -61,6 +65,7 @@ export class Thread<Inbound, Outbound> {
       deliver(movable(messages, transferablesOf)).then(receiveReply, breakDown);
     });
 
+    this.exited = new Promise((resolve) => this.#worker.once("exit", resolve));
     this.#worker.on("error", breakDown);
     this.#worker.once("exit", (code) => {
       reason ??= `its thread exited with code ${code}.`;
@@ -68,6 +73,7 @@ export class Thread<Inbound, Outbound> {
       this.#outbox.take();
       for (const reject of this.#rejectors) reject(this.#death);
       inspection.removeThread(this.id);
+      disconnect();
       onExit(reason, cause);
     });
     this.#worker.unref();

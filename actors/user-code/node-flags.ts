@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { isAbsolute, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { tolerate } from "../basics/errors.js";
 
 const WITH_VALUE = /^(--require|-r|--import|--loader|--experimental-loader|--conditions|-C|--disable-warning)$/;
 const ALONE =
@@ -35,7 +36,8 @@ function fromAnywhere(flag: string, specifier: string): string {
   try {
     const path = createRequire(resolve("index.js")).resolve(specifier);
     return isRequired ? path : pathToFileURL(path).href;
-  } catch {
+  } catch (error) {
+    tolerate(error, "MODULE_NOT_FOUND", "ERR_PACKAGE_PATH_NOT_EXPORTED");
     // A package with only an `import` condition, which is still found from this directory.
     return specifier;
   }

@@ -1,5 +1,5 @@
 import { TroupeError } from "../basics/errors.js";
-import type { Tap } from "../inspection/machine-observer.js";
+import type { MachineObserver } from "../inspection/machine-observer.js";
 import type { ActorGroup, ThreadPort } from "../threads/thread-server.js";
 import { loadExport, MissingExport } from "../user-code/load-export.js";
 import { type Callee, createHandle } from "./handle.js";
@@ -12,7 +12,7 @@ const BATCH_MS = 1;
 /** The users' actors of one thread. */
 export class UserActorGroup implements ActorGroup<ToThread>, Stage {
   pendingCalls = 0;
-  readonly tap: Tap;
+  readonly observer: MachineObserver;
   readonly post: (message: FromThread) => void;
   readonly #flush: () => void;
   readonly #lastEntered: Int32Array;
@@ -23,12 +23,12 @@ export class UserActorGroup implements ActorGroup<ToThread>, Stage {
   #lastRequest = 0;
   #flushedAt = 0;
 
-  constructor({ tap, post, flush }: ThreadPort<FromThread>, lastEntered: Int32Array) {
-    this.tap = tap;
+  constructor({ observer, post, flush }: ThreadPort<FromThread>, lastEntered: Int32Array) {
+    this.observer = observer;
     this.post = post;
     this.#flush = flush;
     this.#lastEntered = lastEntered;
-    tap.addSource(() => [...this.#instances.values()].flatMap(({ inspectable }) => inspectable ?? []));
+    observer.addSource(() => [...this.#instances.values()].flatMap(({ inspectable }) => inspectable ?? []));
   }
 
   get owesAnswers(): boolean {

@@ -4,9 +4,9 @@ import type { Inspection } from "../inspection/inspection.js";
 import type { Monitor } from "../monitoring/monitor.js";
 import type { Registry } from "../monitoring/registry.js";
 import { resolveModule } from "../user-code/module-reference.js";
+import { ActorThreads } from "./actor-threads.js";
 import type { ActorSettings } from "./options.js";
 import { pack, type Request, type Settle } from "./protocol.js";
-import { ThreadPool } from "./thread-pool.js";
 import { type ActorServices, UserActor } from "./user-actor.js";
 import { Waits } from "./waits.js";
 
@@ -26,7 +26,7 @@ export interface SystemSettings {
 /** All of a runtime's user actors. Their calls to each other pass through here, as the host's own do. */
 export class ActorSystem {
   readonly #registry: Registry;
-  readonly #threads: ThreadPool;
+  readonly #threads: ActorThreads;
   readonly #services: ActorServices;
   readonly #byAddress = new Map<number, UserActor>();
   #lastKey = 0;
@@ -35,7 +35,7 @@ export class ActorSystem {
   constructor({ registry, monitor, inspection, entry }: SystemParts, { actorThreads, startTimeoutMs }: SystemSettings) {
     this.#registry = registry;
     const serve = (request: Request, settle: Settle): void => this.#serve(request, settle);
-    this.#threads = new ThreadPool({ monitor, inspection, entry, startTimeoutMs, serve }, actorThreads);
+    this.#threads = new ActorThreads({ monitor, inspection, entry, startTimeoutMs, serve }, actorThreads);
     this.#services = {
       startTimeoutMs,
       waits: new Waits(),

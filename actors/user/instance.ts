@@ -1,6 +1,6 @@
 import { TroupeError } from "../basics/errors.js";
-import type { Inspectable, Tap } from "../inspection/machine-observer.js";
-import { type Blueprint, type Fault, type FromThread, faultOf, type Packed, pack, unpack } from "./protocol.js";
+import type { Inspectable, MachineObserver } from "../inspection/machine-observer.js";
+import { type ActorDefinition, type Fault, type FromThread, faultOf, type Packed, pack, unpack } from "./protocol.js";
 
 type Method = (...args: unknown[]) => unknown;
 
@@ -12,7 +12,7 @@ interface Target {
 
 /** What an instance needs of its thread. */
 export interface Stage {
-  readonly tap: Tap;
+  readonly observer: MachineObserver;
   /** Of all its instances. */
   pendingCalls: number;
   post(message: FromThread): void;
@@ -44,14 +44,14 @@ export class Instance {
   #freeSlots: number;
   #isOver = false;
   #waiting: Map<number, [method: string, args: Packed]> | undefined;
-  /** Kept, since a new iterator would walk past the holes of all the calls taken before. */
+  /** HeldAttempt, since a new iterator would walk past the holes of all the calls taken before. */
   #turns: Iterator<[number, [method: string, args: Packed]]> | undefined;
 
-  constructor(key: number, blueprint: Blueprint, stage: Stage) {
+  constructor(key: number, definition: ActorDefinition, stage: Stage) {
     this.#key = key;
     this.#stage = stage;
-    this.#freeSlots = blueprint.maxConcurrency;
-    this.#starting = this.#start(blueprint).catch((error) => this.#end(["crash", key, faultOf(error)]));
+    this.#freeSlots = definition.maxConcurrency;
+    this.#starting = this.#start(definition).catch((error) => this.#end(["crash", key, faultOf(error)]));
   }
 
   call(call: number, method: string, args: Packed): void {
@@ -82,7 +82,7 @@ export class Instance {
     this.#stage.post(["stopped", this.#key, fault]);
   }
 
-  async #start({ id, module, exportName, args: packedArgs }: Blueprint): Promise<void> {
+  async #start({ id, module, exportName, args: packedArgs }: ActorDefinition): Promise<void> {
     const key = this.#key;
     const exported = await this.#stage.load(module, exportName);
     const args = (unpack(packedArgs) ?? []) as unknown[];
@@ -98,7 +98,7 @@ export class Instance {
           onDone: (state) => setImmediate(() => this.#end(["finished", key, pack(state, "The machine's state")])),
         });
         this.inspectable = machine.inspectable;
-        this.#stage.tap.add(this.inspectable);
+        this.#stage.observer.add(this.inspectable);
         return machine;
       };
     } else if (isClass(exported)) {

@@ -12,7 +12,7 @@ export interface Addressee {
 
 interface Call {
   method: string;
-  /** Kept only while the call is held. */
+  /** HeldAttempt only while the call is held. */
   args: Packed;
   timeoutMs: number;
   deadline: number;

@@ -11,7 +11,7 @@ export type Fault = { thrown: Thrown } | { code: ErrorCode; message: string; cau
 export type Settle = (value: Packed, fault?: Fault) => void;
 
 /** What a thread needs to make an instance of an actor. */
-export interface Blueprint {
+export interface ActorDefinition {
   /** `namespace/name`. */
   id: string;
   module: string;
@@ -22,7 +22,7 @@ export interface Blueprint {
 
 /** A `key` stands for one instance, so nothing meant for it reaches the next. An `address` outlasts restarts. */
 export type ToThread =
-  | [type: "start", key: number, blueprint: Blueprint]
+  | [type: "start", key: number, definition: ActorDefinition]
   | [type: "call", key: number, call: number, method: string, args: Packed]
   | [type: "cancel", key: number, call: number]
   | [type: "stop", key: number]

@@ -4,7 +4,9 @@ import { type Deferred, deferred } from "../basics/deferred.js";
 import { messageOf } from "../basics/errors.js";
 import { Alarm, Countdown } from "../basics/timers.js";
 import type { RegisteredActor } from "../monitoring/registry.js";
-import type { ActorThread, Resident } from "./actor-thread.js";
+import type { Loss } from "../threads/thread-pool.js";
+import type { ActorThread, Resident } from "./actor-threads.js";
+import { forceOff } from "./actor-threads.js";
 import { type Addressee, Mailbox } from "./mailbox.js";
 import type { ActorSettings } from "./options.js";
 import {
@@ -126,12 +128,17 @@ export class UserActor implements RegisteredActor, Resident, Addressee {
     }
   }
 
-  threadLost(reason: string, cause: unknown): void {
-    this.#fail("crash", reason, cause === undefined ? undefined : faultOf(cause));
+  threadLost({ verdict, reason, cause }: Loss): void {
+    if (verdict === "neverStarted")
+      this.#fail("crash", `its thread did not start within the startTimeoutMs of ${this.#services.startTimeoutMs}.`);
+    else if (verdict === "unreachable")
+      this.#fail("crash", `it blocked its thread past its pingTimeoutMs of ${this.#settings.pingTimeoutMs}.`);
+    else if (cause === undefined) this.#fail("crash", reason);
+    else this.#fail("crash", `its thread had an uncaught error: ${reason}`, faultOf(cause));
   }
 
   post(message: ToThread): void {
-    this.#thread?.post(message);
+    this.#thread?.postEagerly(message);
   }
 
   #fail(type: "crash" | "expire", reason: string, cause?: Fault): void {
@@ -174,10 +181,10 @@ export class UserActor implements RegisteredActor, Resident, Addressee {
         this.#start = undefined;
         break;
       case "askToStop":
-        thread?.post(["stop", key]);
+        this.post(["stop", key]);
         break;
       case "force":
-        void thread?.force(key, this.subject);
+        if (thread) void forceOff(thread, key, this.subject);
         break;
       case "leaveThread":
         thread?.release(key);

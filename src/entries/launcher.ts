@@ -22,5 +22,5 @@ async function chooseControl(): Promise<ProcessControl> {
 const control = await chooseControl();
 await new Keeper<CommandOrder>(
   args,
-  (keeper) => new OneByOne(keeper, (witness) => new Commands(witness, control)),
+  (keeper) => new OneByOne(keeper, (listener) => new Commands(listener, control)),
 ).open();

@@ -1,6 +1,7 @@
 import type { ErrorType, ExitReason } from "../../machines/failures.js";
 import type { CommandSpec, FunctionSpec, JobSpec, JsonValue, RuntimeEnv, Usage } from "../../machines/job-spec.js";
-import type { AttemptRecord, Detour, Ending, JobRecord } from "./records.js";
+import type { Detour } from "../../machines/job-trail.js";
+import type { AttemptRecord, EndRecord, JobRecord } from "./records.js";
 
 /** How an attempt or a job ended. All null until it has. */
 interface Result {
@@ -103,9 +104,9 @@ function progressOf({ progress, ending }: JobRecord): JsonValue {
   return json === undefined ? null : JSON.parse(json);
 }
 
-const usageOf = (ending: Ending | null): Usage | null => (ending?.usage ? { ...ending.usage } : null);
+const usageOf = (ending: EndRecord | null): Usage | null => (ending?.usage ? { ...ending.usage } : null);
 
-function exitReasonOf(job: JobRecord, ending: Ending | null): ExitReason | null {
+function exitReasonOf(job: JobRecord, ending: EndRecord | null): ExitReason | null {
   if (!ending) return null;
   return ending.failure?.exitReason ?? (job.status === "SUCCEEDED" ? "FINISHED" : "KILLED");
 }

@@ -1,9 +1,13 @@
 import type { Failure } from "../../machines/failures.js";
+import { failures } from "../../machines/failures.js";
+import type { Deadline } from "../../machines/job-events.js";
 import type { JobSpec, StoredValue, Usage } from "../../machines/job-spec.js";
+import type { Detour } from "../../machines/job-trail.js";
+import type { Outcome } from "../../machines/outcome.js";
 import type { JobStatus } from "../../machines/statuses.js";
 
 /** How an attempt, or a job that had none open, came to an end. */
-export interface Ending {
+export interface EndRecord {
   at: number;
   failure?: Failure;
   exitCode?: number;
@@ -18,14 +22,6 @@ export interface Ending {
   retry?: { at: number; logEnd: number };
 }
 
-/** An event that took an attempt off the plain way from admission to start to end. */
-export interface Detour {
-  event: "wait" | "stop" | "expire" | "abort";
-  at: number;
-  /** Whether its supervisor had heard of the start by then, which the times alone cannot tell. */
-  afterStart: boolean;
-}
-
 export interface AttemptRecord {
   readonly token: string;
   readonly admittedAt: number;
@@ -37,7 +33,7 @@ export interface AttemptRecord {
   /** Each event at most once, in the order in which its supervisor took them. */
   detours: readonly Detour[] | null;
   startedAt: number | null;
-  ending: Ending | null;
+  ending: EndRecord | null;
 }
 
 export interface JobRecord {
@@ -53,7 +49,7 @@ export interface JobRecord {
   stopRequestedAt: number | null;
   /** The open attempt's latest report of progress, as JSON text. Only an attempt's last one is stored. */
   progress?: string;
-  ending: Ending | null;
+  ending: EndRecord | null;
 }
 
 /** One entry of the journal. This is format 1: add to it, but never change what an entry means. */
@@ -67,7 +63,7 @@ export type Change =
   | [kind: "withdraw", seq: number]
   | [kind: "stop", seq: number, at: number]
   /** With PENDING, the attempt failed and another follows. */
-  | [kind: "end", seq: number, status: Exclude<JobStatus, "RUNNING">, ending: Ending]
+  | [kind: "end", seq: number, status: Exclude<JobStatus, "RUNNING">, ending: EndRecord]
   | [kind: "delete", seq: number];
 
 export function openAttemptOf(job: JobRecord): AttemptRecord | undefined {
@@ -83,4 +79,20 @@ export function logStartOf(job: JobRecord, index: number): number {
 /** When the job's present wait in the queue began, or will begin once a retry's delay is over. */
 export function queuedSince(job: JobRecord): number {
   return job.attempts.findLast((attempt) => attempt.ending)?.ending?.retry?.at ?? job.submittedAt;
+}
+
+/** What is stored of an attempt's outcome, once the job machine has made a status and a failure of it. */
+export function endRecordOf(status: JobStatus, failure: Failure | undefined, outcome: Outcome = {}): EndRecord {
+  const { endedAt: at = Date.now(), exitCode, signal, usage, result, thrown, progress } = outcome;
+  // How a stopped job happened to exit says nothing about its work.
+  const end: EndRecord = status === "STOPPED" ? { at, usage } : { at, failure, exitCode, signal, usage };
+  if (status === "SUCCEEDED" && result !== undefined) end.result = result;
+  if (status === "FAILED" && thrown !== undefined) end.thrown = thrown;
+  if (progress !== undefined) end.progress = progress;
+  return end;
+}
+
+export function queueDeadlineOf(job: JobRecord): Deadline | undefined {
+  const limit = job.spec.queueTimeoutMs;
+  return limit === undefined ? undefined : { at: queuedSince(job) + limit, failure: failures.queueTimedOut(limit) };
 }

@@ -1,7 +1,7 @@
 import type { Deferred } from "../../actors/basics/deferred.js";
 import type { Alarm } from "../../actors/basics/timers.js";
+import { queueSteps } from "../../machines/queue.js";
 import type { JobRecord } from "../jobs/records.js";
-import type { Assignment } from "./assignment.js";
 import type { Place } from "./place.js";
 import type { Ticket } from "./scheduler/ready-queue.js";
 
@@ -9,17 +9,12 @@ import type { Ticket } from "./scheduler/ready-queue.js";
 export class ActiveJob {
   readonly record: JobRecord;
   place: Place | undefined = undefined;
-  /** While it is admitted. */
-  assignment: Assignment | undefined = undefined;
+  /** Its state in the queue machine. */
+  queueState = queueSteps.initial;
   /** While it waits for resources. */
   ticket: Ticket<ActiveJob> | undefined = undefined;
-  /** While it waits out a retry's delay. */
-  retryAlarm: Alarm | undefined = undefined;
-  queueAlarm: Alarm | undefined = undefined;
-  /** Whether it is in the waiting room, for whatever reason. */
-  isWaiting = false;
-  /** Whether an earlier runtime accepted it. If this one could never run it, it waits for a later one. */
-  isInherited = false;
+  delayAlarm: Alarm | undefined = undefined;
+  deadlineAlarm: Alarm | undefined = undefined;
   unmetDependencies = 0;
   dependents: ActiveJob[] | undefined = undefined;
   /** Shared by all who simply wait for it. */

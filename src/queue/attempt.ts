@@ -1,8 +1,9 @@
 import { statSync } from "node:fs";
+import { unless } from "../../actors/basics/errors.js";
 import { backoffMs } from "../../machines/backoff.js";
 import { DEFAULT_RETRY_DELAY_MS } from "../../machines/job-spec.js";
 import type { Attempt, LaneSlots } from "../jobs/executor.js";
-import { type Ending, type JobRecord, logStartOf } from "../jobs/records.js";
+import { type EndRecord, type JobRecord, logStartOf } from "../jobs/records.js";
 import { rayVariablesOf } from "../protocol/ray/variables.js";
 import { logPathOf } from "../store/state-folder.js";
 
@@ -41,14 +42,9 @@ export function describeAttempt(
 }
 
 /** When the attempt after this one may begin, and where its part of the log will. */
-export function planRetry({ spec, number, logPath, logStart }: Attempt, endedAt: number): Ending["retry"] {
+export function planRetry({ spec, number, logPath, logStart }: Attempt, endedAt: number): EndRecord["retry"] {
   const { retryDelayMs = DEFAULT_RETRY_DELAY_MS } = spec;
   const delayMs = backoffMs(retryDelayMs, number - 1, LONGEST_BACKOFF_MS);
-  let logEnd = logStart;
-  try {
-    logEnd = statSync(logPath).size;
-  } catch {
-    // It has no log so far.
-  }
+  const logEnd = unless(["ENOENT", "ENOTDIR", "EACCES"], () => statSync(logPath).size) ?? logStart;
   return { at: endedAt + delayMs, logEnd };
 }

@@ -15,7 +15,7 @@ import {
 } from "../../actors/user/options.js";
 import { UserActor } from "../../actors/user/user-actor.js";
 import type { Health } from "../../machines/health.js";
-import type { Engine } from "./engine.js";
+import type { RuntimeCore } from "./core.js";
 
 export interface ActorInfo {
   /** "class" and "machine" are the actors that users spawn. */
@@ -49,17 +49,17 @@ const MONITOR: ActorInfo = {
 
 /** `runtime.actors`. */
 export class Actors {
-  readonly #engine: Engine;
+  readonly #core: RuntimeCore;
   readonly #actorOf = new WeakMap<object, RegisteredActor>();
 
   /** @internal */
-  constructor(engine: Engine) {
-    this.#engine = engine;
+  constructor(core: RuntimeCore) {
+    this.#core = core;
   }
 
   /** Starts an exported class or XState machine on an actor thread. Rejects with whatever kept it from starting. */
   async spawn<Actor = Untyped>(options: SpawnOptions): Promise<ActorHandle<Actor>> {
-    const actor = this.#engine.actors.spawn(parseInput(spawnSchema, options, "The options"));
+    const actor = this.#core.actors.spawn(parseInput(spawnSchema, options, "The options"));
     await actor.started;
     return this.#handleOf(actor);
   }
@@ -70,13 +70,13 @@ export class Actors {
     if (settings.name === undefined) throw invalidInput("name", "is required");
     for (;;) {
       const found = this.#find(settings.namespace, settings.name);
-      const actor = found instanceof UserActor ? found : this.#engine.actors.spawn(settings);
+      const actor = found instanceof UserActor ? found : this.#core.actors.spawn(settings);
       if (actor.state !== "stopping") {
         await actor.started;
         return this.#handleOf(actor);
       }
       // What its `onStop` throws is for whoever killed it.
-      await actor.kill().catch(() => {});
+      await Promise.allSettled([actor.kill()]);
     }
   }
 
@@ -91,8 +91,8 @@ export class Actors {
 
   async list(options: { namespace?: string } = {}): Promise<ActorInfo[]> {
     const { namespace } = parseInput(listSchema, options, "The options");
-    this.#engine.actors.assertOpen();
-    const actors = this.#engine.registry.list(namespace).map((actor) => this.#describe(actor));
+    this.#core.actors.assertOpen();
+    const actors = this.#core.registry.list(namespace).map((actor) => this.#describe(actor));
     return namespace === undefined || namespace === SYSTEM ? [{ ...MONITOR }, ...actors] : actors;
   }
 
@@ -110,8 +110,8 @@ export class Actors {
   }
 
   #find(namespace: string, name: string): RegisteredActor | undefined {
-    this.#engine.actors.assertOpen();
-    return this.#engine.registry.get(namespace, name);
+    this.#core.actors.assertOpen();
+    return this.#core.registry.get(namespace, name);
   }
 
   #resolve(handle: object, method: string): RegisteredActor {
@@ -131,12 +131,12 @@ export class Actors {
 
   #describe(actor: RegisteredActor): ActorInfo {
     const { kind, namespace, name, threadId } = actor;
-    const info = { kind, namespace, name, threadId, ...this.#engine.monitor.healthOf(threadId), restarts: 0 };
+    const info = { kind, namespace, name, threadId, ...this.#core.monitor.healthOf(threadId), restarts: 0 };
     if (actor instanceof UserActor) {
       const { state, restarts } = actor;
       return { ...info, health: state === "alive" ? info.health : state, restarts: restarts.count };
     }
-    if (this.#engine.registry.get(namespace, name) !== actor) return { ...info, health: "dead" };
+    if (this.#core.registry.get(namespace, name) !== actor) return { ...info, health: "dead" };
     // A supervisor on this thread is ending the job of one that failed, and needs no pings.
     return threadId === 0 ? { ...info, health: "stopping" } : info;
   }

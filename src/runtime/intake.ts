@@ -1,11 +1,10 @@
 import { TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput } from "../../actors/basics/validation.js";
-import { isFinal } from "../../machines/statuses.js";
 import { findCycle } from "../jobs/cycles.js";
 import type { LargeValue } from "../jobs/function-submission.js";
-import type { Change, JobRecord } from "../jobs/records.js";
+import type { Change } from "../jobs/records.js";
 import type { ParsedSubmission } from "../jobs/submission.js";
-import { JobFiles } from "../store/job-files.js";
+import type { Deleter } from "../store/deleter.js";
 import type { Store } from "../store/store.js";
 import type { ValueFiles } from "../store/value-files.js";
 import type { Placement } from "./placement.js";
@@ -13,27 +12,23 @@ import type { Placement } from "./placement.js";
 const MAX_SUBMITS_IN_FLIGHT = 1_000_000;
 // A batch is one line of the journal, and Node.js has no strings of much over twice this.
 const MAX_BATCH_LENGTH = 200_000_000;
-// Few enough not to hold the event loop, and enough for retention to keep up with the fastest jobs.
-const DELETIONS_PER_WRITE = 4000;
 
-/** Adds jobs to the store and deletes them, minding the requests that are still on their way to the disk. */
+/** Adds jobs to the store, minding the requests that are still on their way to the disk. */
 export class Intake {
-  readonly files: JobFiles;
   readonly #store: Store;
   readonly #placement: Placement;
   readonly #values: ValueFiles;
   /** Sequence numbers by id. */
   readonly #arriving = new Map<string, number>();
-  readonly #leaving = new Map<JobRecord, Promise<void>>();
+  readonly #deleter: Deleter;
   #lastSeq: number;
   #latestWrite: { stored: Promise<void>; ids: string[] } | undefined;
 
-  constructor(store: Store, placement: Placement, stateDir: string, values: ValueFiles) {
+  constructor(store: Store, placement: Placement, deleter: Deleter, values: ValueFiles) {
     this.#store = store;
     this.#placement = placement;
-    this.files = new JobFiles(stateDir, store.table);
+    this.#deleter = deleter;
     this.#values = values;
-    store.beforeWrite = () => values.saveStaged();
     this.#lastSeq = store.table.lastSeq;
   }
 
@@ -55,31 +50,6 @@ export class Intake {
     const stored = this.#store.request(this.#reserve(submissions), length);
     this.#releaseIdsAfter(stored, submissions);
     return this.#withLargeArgs(stored, submissions).then(whenStored.bind(undefined, firstSeq));
-  }
-
-  /** Removes a finished job's record, and then its files. */
-  delete(job: JobRecord): Promise<void> {
-    if (!isFinal(job.status)) {
-      throw new TroupeError(
-        "JOB_NOT_FINISHED",
-        `Job ${JSON.stringify(job.id)} is ${job.status}. Stop it before deleting it.`,
-      );
-    }
-    return this.deleteMany([job]);
-  }
-
-  /** The jobs must be finished. */
-  async deleteMany(jobs: readonly JobRecord[]): Promise<void> {
-    const fresh = jobs.filter((job) => !this.#leaving.has(job));
-    const deletion = this.#remove(fresh).finally(() => {
-      for (const job of fresh) this.#leaving.delete(job);
-    });
-    for (const job of fresh) this.#leaving.set(job, deletion);
-    await Promise.all(new Set(jobs.map((job) => this.#leaving.get(job))));
-  }
-
-  async deletionsSettled(): Promise<void> {
-    await Promise.allSettled(new Set(this.#leaving.values()));
   }
 
   /** Checks the submissions and takes their ids and numbers, or throws and takes nothing. */
@@ -132,20 +102,10 @@ export class Intake {
     });
   }
 
-  async #remove(jobs: readonly JobRecord[]): Promise<void> {
-    // A dependency that has gone counts as succeeded, so whatever is arriving must first get to see that it did not.
-    if (this.#arriving.size > 0 && jobs.some((job) => job.status !== "SUCCEEDED")) await this.#store.request([]);
-    for (let done = 0; done < jobs.length; done += DELETIONS_PER_WRITE) {
-      const part = jobs.slice(done, done + DELETIONS_PER_WRITE);
-      await this.files.removeAfter(part, () => this.#store.request(part.map((job) => ["delete", job.seq])));
-      await Promise.all(part.flatMap((job) => this.#values.removeOf(job) ?? []));
-    }
-  }
-
   #seqsOf(ids: readonly string[]): number[] {
     return [...new Set(ids)].map((id) => {
       const stored = this.#store.table.withId(id);
-      const seq = stored && !this.#leaving.has(stored) ? stored.seq : this.#arriving.get(id);
+      const seq = stored && !this.#deleter.isDeleting(stored) ? stored.seq : this.#arriving.get(id);
       if (seq === undefined)
         throw invalidInput("after", `names ${JSON.stringify(id)}, and there is no such job. Submit that one first`);
       return seq;

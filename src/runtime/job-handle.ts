@@ -68,7 +68,7 @@ export class JobHandle implements Job {
   async requestStop(): Promise<boolean> {
     const { dispatcher } = this.#services;
     const wasUnfinished = await dispatcher.requestStop(this.#record);
-    await dispatcher.untilOrdersAreOut(this.#record);
+    await dispatcher.untilDirectivesAreOut(this.#record);
     return wasUnfinished;
   }
 
@@ -107,7 +107,7 @@ export class JobHandle implements Job {
     if (areLogsGone()) throw closedError();
     const growth: Growth = {
       isOver: () => this.#isOver(),
-      subscribe: (listener) => dispatcher.watch(this.#record, listener),
+      subscribe: (listener) => dispatcher.jobs.watch(this.#record, listener),
     };
     const path = logPathOf(dispatcher.stateDir, this.#record);
     yield* readLog(path, range, { growth: follow ? growth : undefined, signal: options.signal });
@@ -116,12 +116,12 @@ export class JobHandle implements Job {
   /** Throws for an unfinished job of a closed runtime, since its record no longer tells the truth. */
   #isOver(): boolean {
     if (isFinal(this.#record.status)) return true;
-    if (this.#services.dispatcher.isClosed) throw closedError();
+    if (this.#services.dispatcher.jobs.isClosed) throw closedError();
     return false;
   }
 
   #end(options: WaitOptions | undefined): Promise<JobRecord> {
-    return options === undefined ? this.#services.dispatcher.endOf(this.#record) : this.#endUnlessGivenUp(options);
+    return options === undefined ? this.#services.dispatcher.jobs.endOf(this.#record) : this.#endUnlessGivenUp(options);
   }
 
   async #endUnlessGivenUp(options: WaitOptions): Promise<JobRecord> {
@@ -138,8 +138,8 @@ export class JobHandle implements Job {
         else reject(error ?? closedError());
       };
       const onAbort = (): void => settle(signal?.reason);
-      const unwatch = dispatcher.watch(this.#record, () => {
-        if (isFinal(this.#record.status) || dispatcher.isClosed) settle(undefined);
+      const unwatch = dispatcher.jobs.watch(this.#record, () => {
+        if (isFinal(this.#record.status) || dispatcher.jobs.isClosed) settle(undefined);
       });
       const alarm =
         timeoutMs === undefined ? undefined : new Alarm(Date.now() + timeoutMs, () => settle(this.#tooSlow(timeoutMs)));

@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import * as v from "valibot";
-import { closedError, TroupeError } from "../../actors/basics/errors.js";
+import { closedError, TroupeError, throwLater } from "../../actors/basics/errors.js";
 import { fields, invalidInput, parseInput } from "../../actors/basics/validation.js";
 import { type Inspect, inspectSchema, listenerOf } from "../../actors/inspection/listener.js";
 import type { JobStatus } from "../../machines/statuses.js";
@@ -15,10 +15,10 @@ import { type CommandSubmission, type ParsedSubmission, parseSubmission, type Su
 import type { ResourceUse } from "../queue/scheduler/resource-pool.js";
 import { listJobs } from "../store/list-jobs.js";
 import { Actors } from "./actors.js";
-import { BACKSTAGE, type Backstage } from "./backstage.js";
-import { Engine } from "./engine.js";
+import { RuntimeCore } from "./core.js";
 import { type HandleServices, JobHandle } from "./job-handle.js";
 import { type CloseMode, parseOptions, type RuntimeOptions } from "./options.js";
+import { type RuntimeStorage, STORAGE } from "./storage.js";
 
 const MAX_BATCH_SIZE = 200_000;
 
@@ -42,29 +42,29 @@ const closeSchema = fields({
 
 /** Opens a runtime. With a `stateDir`, it first takes over whatever an earlier one left unfinished. */
 export async function createRuntime(options: RuntimeOptions = {}): Promise<Runtime> {
-  return new Runtime(await Engine.open(parseOptions(options)));
+  return new Runtime(await RuntimeCore.open(parseOptions(options)));
 }
 
 /** Runs and supervises jobs. Whatever it acknowledges or announces is already stored. */
 export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposable {
   readonly actors: Actors;
-  readonly #engine: Engine;
+  readonly #core: RuntimeCore;
   readonly #handleServices: HandleServices;
-  readonly #handleAt = (seq: number): Job => this.#handleOf(this.#engine.store.table.withSeq(seq) as JobRecord);
+  readonly #handleAt = (seq: number): Job => this.#handleOf(this.#core.store.table.withSeq(seq) as JobRecord);
   #closing: Promise<void> | undefined;
 
   /** @internal Use `createRuntime`. */
-  constructor(engine: Engine) {
+  constructor(core: RuntimeCore) {
     super();
-    this.#engine = engine;
-    this.actors = new Actors(engine);
+    this.#core = core;
+    this.actors = new Actors(core);
     this.#handleServices = {
-      dispatcher: engine.dispatcher,
-      values: engine.values,
-      areLogsGone: () => engine.dispatcher.isClosed && engine.folder.isTemporary,
+      dispatcher: core.dispatcher,
+      values: core.values,
+      areLogsGone: () => core.dispatcher.jobs.isClosed && core.folder.isTemporary,
       submit: (submission) => this.#store([submission], this.#handleAt),
     };
-    engine.announceTo({
+    core.announceTo({
       wants: (event) => this.listenerCount(event) > 0,
       announce: (event, info) => this.#emitSafely(event, info),
     });
@@ -118,10 +118,10 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
 
   /** Removes a finished job and its files, which frees its id. */
   async delete(id: string): Promise<void> {
-    const { store, intake } = this.#open();
+    const { store, deleter } = this.#open();
     const record = store.table.withId(id);
     if (!record) throw new TroupeError("JOB_NOT_FOUND", `Job ${JSON.stringify(id)} does not exist.`);
-    await intake.delete(record);
+    await deleter.delete(record);
   }
 
   /** Deletes finished jobs and their files: those past a limit, or with no limit all. Resolves to how many. */
@@ -132,12 +132,12 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   /** Once this resolves, no further job is admitted until `resume`. Those already admitted go on. */
   async pause(): Promise<void> {
     if (this.#closing) throw closedError();
-    await this.#engine.pause();
+    await this.#core.pause();
   }
 
   async resume(): Promise<void> {
     if (this.#closing) throw closedError();
-    this.#engine.dispatcher.scheduler.resume();
+    this.#core.dispatcher.scheduler.resume();
   }
 
   async stats(): Promise<RuntimeStats> {
@@ -160,10 +160,10 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
 
   /** Afterwards no thread or timer is left, and outstanding waits have been rejected. Later calls share the first one. */
   async close(options: CloseOptions = {}): Promise<void> {
-    const { isTemporary } = this.#engine.folder;
+    const { isTemporary } = this.#core.folder;
     const { jobs = isTemporary ? "stop" : "detach" } = parseInput(closeSchema, options, "The options");
     if (jobs === "detach" && isTemporary) throw invalidInput("jobs", 'can be "detach" only with a stateDir');
-    this.#closing ??= this.#engine.close(jobs);
+    this.#closing ??= this.#core.close(jobs);
     await this.#closing;
   }
 
@@ -172,18 +172,18 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   }
 
   /** @internal */
-  get [BACKSTAGE](): Backstage {
-    return this.#engine;
+  get [STORAGE](): RuntimeStorage {
+    return this.#core;
   }
 
-  #open(): Engine {
-    if (this.#engine.dispatcher.isClosed) throw closedError();
-    return this.#engine;
+  #open(): RuntimeCore {
+    if (this.#core.dispatcher.jobs.isClosed) throw closedError();
+    return this.#core;
   }
 
   #store<Result>(submissions: readonly ParsedSubmission[], whenStored: (firstSeq: number) => Result): Promise<Result> {
     if (this.#closing) throw closedError();
-    return this.#engine.intake.submit(submissions, whenStored);
+    return this.#core.intake.submit(submissions, whenStored);
   }
 
   #handleOf(record: JobRecord): Job {
@@ -195,9 +195,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     try {
       this.emit(event, info as FinishedJobInfo);
     } catch (error) {
-      process.nextTick(() => {
-        throw error;
-      });
+      throwLater(error);
     }
   }
 }

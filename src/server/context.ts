@@ -3,8 +3,8 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { codeOf } from "../../actors/basics/errors.js";
 import type { Job } from "../jobs/job.js";
 import type { JobRecord } from "../jobs/records.js";
-import { BACKSTAGE, type Backstage } from "../runtime/backstage.js";
 import type { Runtime } from "../runtime/runtime.js";
+import { type RuntimeStorage, STORAGE } from "../runtime/storage.js";
 import { jobNotFound } from "./errors.js";
 import type { ServeSettings } from "./options.js";
 import { Packages } from "./packages.js";
@@ -22,7 +22,7 @@ export interface FoundJob {
 /** What the routes share. */
 export class ServerContext {
   readonly runtime: Runtime;
-  readonly backstage: Backstage;
+  readonly storage: RuntimeStorage;
   readonly packages: Packages;
   readonly token: string;
   /** Known once the server listens. */
@@ -32,15 +32,15 @@ export class ServerContext {
 
   constructor({ runtime, onError }: ServeSettings, token: string) {
     this.runtime = runtime;
-    this.backstage = runtime[BACKSTAGE];
-    this.packages = new Packages(this.backstage);
+    this.storage = runtime[STORAGE];
+    this.packages = new Packages(this.storage);
     this.token = token;
     this.#onError = onError;
   }
 
   /** With `?submittedAt=`, a later job that has the same id does not count. */
   async find({ params: { id }, query: { submittedAt } }: JobRequest): Promise<FoundJob> {
-    const record = this.backstage.store.table.withId(id);
+    const record = this.storage.store.table.withId(id);
     const job = await this.runtime.getJob(id);
     if (!job || !record || (submittedAt && Number(submittedAt) !== record.submittedAt)) throw jobNotFound(id);
     return { job, record };

@@ -112,7 +112,7 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
     const { tail, attempt, offset: skipped = 0, follow } = parseQuery(logQuery, request);
     const { job, record } = await context.find(request);
     const range = logRangeOf(record, { tail, attempt, offset: skipped });
-    const offset = skipped + (await bytesBeforeTail(logPathOf(context.backstage.folder.path, record), range));
+    const offset = skipped + (await bytesBeforeTail(logPathOf(context.storage.folder.path, record), range));
     reply.header(LOG_OFFSET_HEADER, offset);
     await context.sendStream(
       reply,

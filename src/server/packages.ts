@@ -8,7 +8,7 @@ import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput } from "../../actors/basics/validation.js";
 import type { Submission } from "../jobs/submission.js";
 import { CHECKSUM_PREFIX, checksumNameOf, PACKAGE_SCHEME } from "../protocol/api.js";
-import type { Backstage } from "../runtime/backstage.js";
+import type { RuntimeStorage } from "../runtime/storage.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../system/durable-files.js";
 
 export const MAX_PACKAGE_BYTES = 1024 ** 3;
@@ -26,11 +26,11 @@ export function packageTooBig(): TroupeError {
 /** Uploaded zips and wheels, as files in the state folder. No upload changes what a submitted job gets. */
 export class Packages {
   readonly #directory: string;
-  readonly #backstage: Backstage;
+  readonly #storage: RuntimeStorage;
 
-  constructor(backstage: Backstage) {
-    this.#directory = join(backstage.folder.path, "uploaded-packages");
-    this.#backstage = backstage;
+  constructor(storage: RuntimeStorage) {
+    this.#directory = join(storage.folder.path, "uploaded-packages");
+    this.#storage = storage;
   }
 
   /** Puts paths in place of the `gcs://NAME`s in a submission. A module may be `gcs://NAME/path/inside`. */
@@ -81,7 +81,7 @@ export class Packages {
     if (!existsSync(this.#directory)) return;
     const isOld = (name: string) => statSync(join(this.#directory, name)).mtimeMs < Date.now() - PACKAGE_HOLD_MS;
     const spare = new Set(readdirSync(this.#directory).filter(isOld));
-    for (const { spec } of spare.size > 0 ? this.#backstage.store.table.oldestFirst() : []) {
+    for (const { spec } of spare.size > 0 ? this.#storage.store.table.oldestFirst() : []) {
       const { workingDir, pyModules = [] } = spec.runtimeEnv ?? {};
       for (const path of workingDir ? [workingDir, ...pyModules] : pyModules) {
         spare.delete(relative(this.#directory, path).split("/")[0] as string);

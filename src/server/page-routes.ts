@@ -65,7 +65,7 @@ export function addPageRoutes(app: FastifyInstance, context: ServerContext): voi
   app.get("/v1/jobs/:id/log-window", windowDoc, async (request: JobRequest, reply) => {
     const { attempt, ...place } = parseQuery(windowQuery, request);
     const { record } = await context.find(request);
-    const path = logPathOf(context.backstage.folder.path, record);
+    const path = logPathOf(context.storage.folder.path, record);
     const range = logRangeOf(record, { attempt });
     const size = await sizeOfLog(path, range);
     const etag = `"${record.seq}-${size}"`;

@@ -13,7 +13,7 @@ import { described } from "./route-docs.js";
 const actorsQuery = fields({ namespace: v.optional(v.string("must be a string")) });
 
 /** Our own API for the runtime as a whole. */
-export function addRuntimeRoutes(app: FastifyInstance, { runtime, backstage }: ServerContext): void {
+export function addRuntimeRoutes(app: FastifyInstance, { runtime, storage }: ServerContext): void {
   const statsDoc = described("Count jobs by status, and show the use of each resource", { reply: replies.stats });
   app.get("/v1/stats", statsDoc, () => runtime.stats());
 
@@ -32,7 +32,7 @@ export function addRuntimeRoutes(app: FastifyInstance, { runtime, backstage }: S
     if (JSON.stringify(body) !== "{}") {
       throw invalidInput("The body", "must be empty, since this stops all jobs. For one, use /v1/jobs/ID/stop");
     }
-    const { table } = backstage.store;
+    const { table } = storage.store;
     const unfinished = table.newestFirst(Infinity, Infinity, ({ status }) => !isFinal(status)).reverse();
     const jobs = await Promise.all(unfinished.map(({ id }) => runtime.getJob(id) as Promise<Job>));
     // All in one turn, so that no queued job can take a stopped one's place.

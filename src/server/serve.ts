@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { type LocalServer, SERVER_FILE } from "../protocol/local-server.js";
-import { BACKSTAGE } from "../runtime/backstage.js";
+import { STORAGE } from "../runtime/storage.js";
 import { replaceFile } from "../system/durable-files.js";
 import { withholdFromJobs } from "../system/host-environment.js";
 import { readProcess } from "../system/processes/process-table.js";
@@ -32,7 +32,7 @@ export interface Server extends AsyncDisposable {
 /** Serves a runtime over HTTP: Ray's Jobs API under `/api`, and our own under `/v1`. */
 export async function serve(options: ServeOptions): Promise<Server> {
   const settings = parseServeOptions(options);
-  const { folder } = settings.runtime[BACKSTAGE];
+  const { folder } = settings.runtime[STORAGE];
   const { token, tokenPath } = await chooseToken(settings.token, folder);
   withholdFromJobs(token);
   const context = new ServerContext(settings, token);

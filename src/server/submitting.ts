@@ -31,7 +31,7 @@ export async function submitOnce(
     return await submit(submissions);
   } catch (error) {
     if (codeOf(error) !== "ID_TAKEN") throw error;
-    const { store } = context.backstage;
+    const { store } = context.storage;
     // The first request may still be on its way to the disk.
     await store.request([]);
     const isOurs = ({ id }: Submission) => store.table.withId(id as string)?.spec.origin?.requestKey === requestKey;

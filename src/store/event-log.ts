@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { messageOf, TroupeError, warn } from "../../actors/basics/errors.js";
 import { invalidInput } from "../../actors/basics/validation.js";
 import type { EventLogOptions } from "../jobs/housekeeping-options.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../system/durable-files.js";
@@ -61,7 +61,8 @@ export class EventLog {
         this.#appendWhatFits();
         if (this.#unwritten.length > 0) this.#rotate();
       }
-    } catch {
+    } catch (error) {
+      warn("write the event log", error);
       // Jobs go on while the log's disk is full, and their lines wait for the next flush.
       if (this.#unwritten.length > MOST_UNWRITTEN_LINES) this.#unwritten.splice(0, MOST_UNWRITTEN_LINES / 10);
     }

@@ -3,7 +3,7 @@ import { link, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/p
 import { createServer } from "node:net";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { codeOf, TroupeError } from "../../actors/basics/errors.js";
+import { codeOf, orIf, TroupeError, warn } from "../../actors/basics/errors.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../system/durable-files.js";
 import { isListenedAt, listenAt } from "../system/sockets.js";
 
@@ -51,7 +51,7 @@ export async function lockFolder(stateDir: string): Promise<FolderLock> {
         // The number stays, as a plain file that backup tools can copy. A socket that nobody listens on does as well.
         await writeFile(candidate, "", { mode: PRIVATE_FILE })
           .then(() => rename(candidate, pathOf(own)))
-          .catch(() => {});
+          .catch((error) => warn("tidy the state folder's lock", error));
         server.close();
       },
     };
@@ -66,7 +66,7 @@ export async function lockFolder(stateDir: string): Promise<FolderLock> {
 /** Whether a live runtime owns the folder. It changes nothing. */
 export async function isFolderHeld(stateDir: string): Promise<boolean> {
   const directory = join(stateDir, "lock");
-  const numbers = await numbersIn(directory).catch(() => []);
+  const numbers = await numbersIn(directory).catch(orIf([], "ENOENT"));
   return isListenedAt(join(directory, String(Math.max(0, ...numbers))));
 }
 
@@ -76,7 +76,7 @@ async function numbersIn(directory: string): Promise<number[]> {
 
 async function refuseIfHeld(stateDir: string, socketPath: string, ownerPath: string): Promise<void> {
   if (!(await isListenedAt(socketPath))) return;
-  const owner = await readFile(ownerPath, "utf8").catch(() => "");
+  const owner = await readFile(ownerPath, "utf8").catch(orIf("", "ENOENT"));
   throw new TroupeError(
     "STATE_LOCKED",
     `The state folder ${stateDir} is in use by ${owner || "a runtime that is just opening"}. ` +

@@ -6,7 +6,7 @@ import { JobTable } from "./job-table.js";
 
 // A journal is lines of `<crc32 in hex> <JSON>`: a header, then one array of changes for each synced write.
 
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
 export const JOURNAL_FILE = "journal";
 
 const NEWLINE = 0x0a;
@@ -33,7 +33,7 @@ export function encodeLine(value: Header | readonly Change[]): Buffer {
   return line;
 }
 
-export const emptyJournal = (): Buffer => encodeLine({ format: FORMAT_VERSION, lastSeq: 0 });
+export const encodeHeader = (lastSeq = 0): Buffer => encodeLine({ format: FORMAT_VERSION, lastSeq });
 
 /** Undefined unless the line is whole and its checksum holds. */
 export function decodeLine<Value extends Header | Change[]>({ bytes }: Line): Value | undefined {

@@ -2,10 +2,11 @@ import { constants, existsSync } from "node:fs";
 import { type FileHandle, open, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Adapter } from "lowdb";
+import { warn } from "../../actors/basics/errors.js";
 import type { Change } from "../jobs/records.js";
 import { Replacement, syncDirectory } from "../system/durable-files.js";
 import type { JobTable } from "./job-table.js";
-import { damageAt, decodeLine, encodeLine, FORMAT_VERSION, readLines, replayJournal } from "./journal-format.js";
+import { damageAt, decodeLine, encodeHeader, encodeLine, readLines, replayJournal } from "./journal-format.js";
 
 const BYTES_READ_PER_LINE = 256 * 1024;
 
@@ -45,7 +46,7 @@ export class Journal implements Adapter<StoreData> {
         this.#intactBytes += line.length;
       } catch (error) {
         // A refused change must not come back after a restart. If this fails too, the next write tries again.
-        await this.#reopen().catch(() => {});
+        await this.#reopen().catch((cause) => warn("cut a refused write off the journal", cause));
         throw error;
       }
     });
@@ -77,7 +78,7 @@ export class Journal implements Adapter<StoreData> {
     };
 
     try {
-      await append(encodeLine({ format: FORMAT_VERSION, lastSeq }));
+      await append(encodeHeader(lastSeq));
       const copiedBytes = this.#intactBytes;
       await copy(0, copiedBytes);
       await next.sync();

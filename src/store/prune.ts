@@ -1,9 +1,9 @@
 import { parseInput } from "../../actors/basics/validation.js";
 import { type PruneOptions, pruneSchema } from "../jobs/housekeeping-options.js";
-import type { Ending, JobRecord } from "../jobs/records.js";
+import type { EndRecord, JobRecord } from "../jobs/records.js";
 import type { JobTable } from "./job-table.js";
 
-export const endOf = (job: JobRecord): number => (job.ending as Ending).at;
+export const endOf = (job: JobRecord): number => (job.ending as EndRecord).at;
 
 /** The finished jobs, in the order in which they ended. */
 export function finishedJobs(table: JobTable): JobRecord[] {

@@ -1,3 +1,4 @@
+import { warn } from "../../actors/basics/errors.js";
 import { Alarm } from "../../actors/basics/timers.js";
 import type { Retention } from "../jobs/housekeeping-options.js";
 import type { JobRecord } from "../jobs/records.js";
@@ -38,7 +39,7 @@ export class Retainer {
     this.#state = "closed";
     this.#alarm?.timer.cancel();
     // The next runtime tries again.
-    await this.#delete(this.#due()).catch(() => {});
+    await this.#delete(this.#due()).catch((error) => warn("delete old jobs", error));
   }
 
   get #excess(): number {
@@ -62,7 +63,10 @@ export class Retainer {
     this.#state = "sweeping";
     const delayMs = await this.#delete(this.#due()).then(
       () => SWEEP_DELAY_MS,
-      () => RETRY_DELAY_MS,
+      (error) => {
+        warn("delete old jobs", error);
+        return RETRY_DELAY_MS;
+      },
     );
     if (this.#state === "sweeping") this.#state = "idle";
     this.#plan(delayMs);

@@ -8,7 +8,7 @@ import type { Change, JobRecord } from "../jobs/records.js";
 import { PRIVATE_FILE, Replacement } from "../system/durable-files.js";
 import { lockFolder } from "./folder-lock.js";
 import { JobTable } from "./job-table.js";
-import { checkFormat, decodeLine, encodeLine, FORMAT_VERSION, JOURNAL_FILE, readLines } from "./journal-format.js";
+import { checkFormat, decodeLine, encodeHeader, encodeLine, JOURNAL_FILE, readLines } from "./journal-format.js";
 
 export interface SalvageReport {
   keptJobs: number;
@@ -77,8 +77,7 @@ async function rebuild(path: string): Promise<SalvageReport> {
   const backupPath = `${path}.damaged-${Date.now()}`;
   await link(path, backupPath);
   const next = await Replacement.begin(path);
-  for (const line of [encodeLine({ format: FORMAT_VERSION, lastSeq }), ...lines, encodeLine(applied)])
-    await next.append(line);
+  for (const line of [encodeHeader(lastSeq), ...lines, encodeLine(applied)]) await next.append(line);
   await next.commit();
   return { keptJobs: table.size, damagedLines, lostJobIds: uncertain.map(({ id }) => id), backupPath };
 }

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { chmod, mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
 import type { JobRecord } from "../jobs/records.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "../system/durable-files.js";
 import { lockFolder } from "./folder-lock.js";
-import { damageAt, emptyJournal, JOURNAL_FILE } from "./journal-format.js";
+import { damageAt, encodeHeader, JOURNAL_FILE } from "./journal-format.js";
 
 /** The folder that a runtime owns. */
 export interface StateFolder {
@@ -48,7 +48,8 @@ async function openDurable(path: string): Promise<StateFolder> {
   const firstCreated = await mkdir(path, { recursive: true, mode: PRIVATE_DIRECTORY });
   if (firstCreated) await syncDirectory(dirname(firstCreated));
   // An empty folder was made for us. One that holds other things keeps its mode, and our files are private anyway.
-  else if ((await readdir(path)).length === 0) await chmod(path, PRIVATE_DIRECTORY).catch(() => {});
+  else if ((await readdir(path)).length === 0)
+    await chmod(path, PRIVATE_DIRECTORY).catch(orIf(undefined, "EPERM", "ENOTSUP"));
 
   await mkdir(logs, { recursive: true, mode: PRIVATE_DIRECTORY });
   const journal = join(path, JOURNAL_FILE);
@@ -59,7 +60,7 @@ async function openDurable(path: string): Promise<StateFolder> {
     if (!existsSync(journal)) {
       // History that has gone missing must not pass for an empty store.
       if (existsSync(marker)) throw damageAt(journal, 0);
-      await replaceFile(journal, emptyJournal());
+      await replaceFile(journal, encodeHeader());
     }
     await writeFile(marker, "", { flag: "a", mode: PRIVATE_FILE });
   } catch (error) {

@@ -1,6 +1,6 @@
 import { Low, Memory } from "lowdb";
 import { type Deferred, deferred } from "../../actors/basics/deferred.js";
-import { messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { messageOf, TroupeError, warn } from "../../actors/basics/errors.js";
 import type { Change, JobRecord } from "../jobs/records.js";
 import { JobTable } from "./job-table.js";
 import { Journal, type StoreData } from "./journal.js";
@@ -21,18 +21,27 @@ interface Batch {
 /** Changes that somebody asked for, and can be told were refused. All others are facts, and are kept until written. */
 const isRefusable = ([kind]: Change): boolean => kind === "submit" || kind === "stop" || kind === "delete";
 
+export interface StoreListener {
+  /** Called for each change, in order. */
+  changed(change: Change, job: JobRecord): void;
+  /** Called after each batch of changes. */
+  batchApplied(): void;
+}
+
+/** Files that changes name, which must be on disk before those changes are. */
+export interface StagedFiles {
+  /** Called before each write. If it rejects, so does the write. */
+  saveStaged(): Promise<void> | undefined;
+}
+
 /** The only writer of job records. A change shows in `table`, and is announced, only once it is on disk. */
 export class Store {
-  /** Called before each write. If it rejects, so does the write. */
-  beforeWrite: () => Promise<void> | undefined = () => undefined;
-  /** Called for each change, in order. */
-  onChange: (change: Change, job: JobRecord) => void = () => {};
-  /** Called after each batch of changes. */
-  afterChanges: () => void = () => {};
   /** Why the last write failed, until one succeeds. */
   writeError: TroupeError | undefined;
   readonly #db: Low<StoreData>;
   readonly #journal: Journal | undefined;
+  readonly #files: StagedFiles | undefined;
+  #listener: StoreListener | undefined;
   #batches: Batch[] = [];
   #writing: Promise<void> | undefined;
   #compacting: Promise<void> | undefined;
@@ -40,19 +49,28 @@ export class Store {
   #compactAfterDeletions = DELETIONS_WORTH_COMPACTING;
 
   /** Without a path, the store lives in memory. */
-  static async open(journalPath: string | undefined): Promise<Store> {
-    const store = new Store(journalPath === undefined ? undefined : new Journal(journalPath));
+  static async open(journalPath: string | undefined, files?: StagedFiles): Promise<Store> {
+    const store = new Store(journalPath === undefined ? undefined : new Journal(journalPath), files);
     await store.#db.read();
     return store;
   }
 
-  private constructor(journal: Journal | undefined) {
+  private constructor(journal: Journal | undefined, files: StagedFiles | undefined) {
+    this.#files = files;
     this.#journal = journal;
     this.#db = new Low(journal ?? new Memory(), { table: new JobTable(), unsaved: [] });
   }
 
   get table(): JobTable {
     return this.#db.data.table;
+  }
+
+  get isWriting(): boolean {
+    return this.#writing !== undefined;
+  }
+
+  listen(listener: StoreListener): void {
+    this.#listener = listener;
   }
 
   /** Writes the changes all or nothing, and rejects if that fails. `length` is about how much text they hold. */
@@ -106,7 +124,7 @@ export class Store {
       await new Promise(setImmediate);
       const batch = this.#batches.shift() as Batch;
       try {
-        await this.beforeWrite();
+        await this.#files?.saveStaged();
         this.#db.data.unsaved = batch.changes;
         await this.#db.write();
       } catch (error) {
@@ -116,9 +134,9 @@ export class Store {
       this.writeError = undefined;
       for (const change of batch.changes) {
         const job = this.table.apply(change);
-        if (job) this.onChange(change, job);
+        if (job) this.#listener?.changed(change, job);
       }
-      this.afterChanges();
+      this.#listener?.batchApplied();
       batch.written?.resolve();
       this.#compactIfWorthwhile();
     } while (this.#batches.length > 0);
@@ -146,7 +164,8 @@ export class Store {
     this.#compactAfterDeletions = DELETIONS_WORTH_COMPACTING;
     this.#compacting = this.#journal
       ?.compact(deleted, table.lastSeq)
-      .catch(() => {
+      .catch((error) => {
+        warn("compact the journal", error);
         // The old journal is still whole. Try again when there is twice as much to gain.
         for (const seq of deleted) table.deletedSeqs.add(seq);
         this.#compactAfterDeletions = 2 * deleted.size;

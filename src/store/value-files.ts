@@ -10,7 +10,7 @@ import type { StateFolder } from "./state-folder.js";
 
 const WRITES_AT_ONCE = 8;
 
-export const valuesDirectoryOf = (folder: StateFolder): string => join(folder.path, "values");
+export const valuesDirectoryOf = (stateDir: string): string => join(stateDir, "values");
 
 export const fileOf = (value: StoredValue | undefined): string | undefined =>
   typeof value === "object" && "file" in value ? value.file : undefined;
@@ -26,7 +26,7 @@ export class ValueFiles {
 
   constructor(folder: StateFolder) {
     this.#folder = folder;
-    this.directory = valuesDirectoryOf(folder);
+    this.directory = valuesDirectoryOf(folder.path);
   }
 
   stage(value: LargeValue): void {

@@ -1,3 +1,4 @@
+import { closeSync, fsyncSync, openSync } from "node:fs";
 import { type FileHandle, open, rename, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 
@@ -8,6 +9,16 @@ export const PRIVATE_DIRECTORY = 0o700;
 export async function syncDirectory(directory: string): Promise<void> {
   const handle = await open(directory, "r");
   await handle.sync().finally(() => handle.close());
+}
+
+/** The same, for a keeper or a function's thread, which must not go on meanwhile. */
+export function syncDirectoryNow(directory: string): void {
+  const fd = openSync(directory, "r");
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
 }
 
 /** The next content of a file, which takes its place whole or not at all. */

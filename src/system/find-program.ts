@@ -1,5 +1,6 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { resolve } from "node:path";
+import { NO_SUCH_PATH, unless } from "../../actors/basics/errors.js";
 
 const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
 
@@ -13,11 +14,6 @@ export function findProgram(name: string, cwd: string, path = DEFAULT_PATH): str
 }
 
 function isExecutableFile(path: string): boolean {
-  try {
-    if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
+  const isFile = (): boolean => statSync(path, { throwIfNoEntry: false })?.isFile() === true;
+  return unless(NO_SUCH_PATH, () => isFile() && accessSync(path, constants.X_OK) === undefined) === true;
 }

@@ -1,12 +1,12 @@
 import { useMemo, useState } from "preact/hooks";
 import { describeWork } from "../../machines/job-spec.js";
+import { trailOf } from "../../machines/job-trail.js";
 import { isFinal } from "../../machines/statuses.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { change, jobPath, withQuery } from "./api.js";
 import { FailureNote } from "./failure-note.js";
 import { jobChart } from "./job-chart.js";
 import { JobFacts } from "./job-facts.js";
-import { trailOf } from "./job-trail.js";
 import { LogView } from "./log-view.js";
 import { Badge, Card, Dialog, Empty, Problem, useAction } from "./parts.js";
 import { jobLink } from "./route.js";

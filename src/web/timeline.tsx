@@ -1,12 +1,14 @@
 import { useState } from "preact/hooks";
+import type { TrailStep } from "../../machines/job-trail.js";
+import type { AttemptInfo } from "../jobs/job-info.js";
 import { clip, formatCount, formatDate, formatDuration, formatExactTime } from "./format.js";
-import type { TrailStep } from "./job-trail.js";
 import { Card, useNow } from "./parts.js";
 import { leavesOf } from "./statechart.js";
 
 const STEPS_SHOWN_AT_FIRST = 24;
 
-function noteOn({ event, attempt, state }: TrailStep): string | undefined {
+function noteOn({ cause, attempt, state }: TrailStep<AttemptInfo>): string | undefined {
+  const event = cause?.type ?? "submit";
   switch (event) {
     case "submit":
       return "Submitted";
@@ -29,7 +31,7 @@ function noteOn({ event, attempt, state }: TrailStep): string | undefined {
   }
 }
 
-export function Timeline({ trail, isOver }: { trail: TrailStep[]; isOver: boolean }) {
+export function Timeline({ trail, isOver }: { trail: TrailStep<AttemptInfo>[]; isOver: boolean }) {
   const now = useNow();
   const [isWhole, setIsWhole] = useState(false);
   const hidden = isWhole ? 0 : Math.max(0, trail.length - STEPS_SHOWN_AT_FIRST);

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { trailOf } from "../../src/web/job-trail.ts";
+import { trailOf } from "../../machines/job-trail.ts";
 import { openRuntime, startJob, tempDir, untilFile, untilStatus } from "../support/runtime.js";
 
 const nameOf = (value) => (typeof value === "string" ? value : Object.entries(value)[0].join("."));

@@ -5,7 +5,7 @@ import { openRuntime, tempDir } from "../support/runtime.js";
 // A fixture is a folder as a release left it, on a machine that has since rebooted. Never regenerate one.
 test("a state folder of format 1 opens whole, and its queue resumes", async () => {
   const stateDir = tempDir();
-  cpSync(new URL("fixtures/state-1", import.meta.url), stateDir, { recursive: true });
+  cpSync(new URL("../fixtures/state-1", import.meta.url), stateDir, { recursive: true });
   const runtime = await openRuntime({ stateDir });
   const job = (id) => runtime.getJob(id);
   await (await job("dependent")).wait();

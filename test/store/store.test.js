@@ -4,7 +4,7 @@ import { join, relative } from "node:path";
 import fc from "fast-check";
 import { createRuntime, salvage } from "troupe";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { emptyJournal, encodeLine, replayJournal } from "../../src/store/journal-format.ts";
+import { encodeHeader, encodeLine, replayJournal } from "../../src/store/journal-format.ts";
 import { Store } from "../../src/store/store.ts";
 import { startHost } from "../support/host.js";
 import { openRuntime, startJob, tempDir } from "../support/runtime.js";
@@ -21,7 +21,7 @@ const idsIn = async (runtime) => (await runtime.list()).jobs.map(({ id }) => id)
 
 function newJournal() {
   const path = join(tempDir(), "journal");
-  writeFileSync(path, emptyJournal());
+  writeFileSync(path, encodeHeader());
   return path;
 }
 

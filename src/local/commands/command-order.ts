@@ -1,5 +1,5 @@
 import { closeSync, statSync } from "node:fs";
-import { codeOf, messageOf } from "../../../actors/basics/errors.js";
+import { codeOf, messageOf, NO_SUCH_PATH, unless } from "../../../actors/basics/errors.js";
 import type { CommandSpec } from "../../../machines/job-spec.js";
 import type { Attempt } from "../../jobs/executor.js";
 import { findProgram } from "../../system/find-program.js";
@@ -59,10 +59,4 @@ export function explainStartError({ entrypoint, cwd }: CommandOrder, error: unkn
   }
 }
 
-function isDirectory(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
-}
+const isDirectory = (path: string): boolean => unless(NO_SUCH_PATH, () => statSync(path).isDirectory()) === true;

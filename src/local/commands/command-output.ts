@@ -1,6 +1,6 @@
 import { closeSync, fstatSync, openSync, readSync, writeSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
-import { codeOf } from "../../../actors/basics/errors.js";
+import { codeOf, unless } from "../../../actors/basics/errors.js";
 import { CappedLog } from "../../store/logs/log-cap.js";
 import { PRIVATE_FILE } from "../../system/durable-files.js";
 import type { CommandOrder } from "./command-order.js";
@@ -61,12 +61,7 @@ export class CommandOutput {
   drain(): boolean {
     if (this.#unwritten.length > 0) return false;
     if (this.#reader?.destroyed) return true;
-    try {
-      return this.#take(readSync(this.#readFd, buffer));
-    } catch {
-      // EAGAIN: it is empty.
-      return true;
-    }
+    return this.#take(unless(["EAGAIN"], () => readSync(this.#readFd, buffer)) ?? 0);
   }
 
   close(): void {

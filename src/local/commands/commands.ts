@@ -1,46 +1,41 @@
-import { Alarm } from "../../../actors/basics/timers.js";
-import { type Failure, failures } from "../../../machines/failures.js";
-import { DEFAULT_STOP_GRACE_MS, DEFAULT_STOP_SIGNAL } from "../../../machines/job-spec.js";
+import { failures } from "../../../machines/failures.js";
+import type { Outcome } from "../../../machines/outcome.js";
 import type { ProcessRow } from "../../system/processes/process-table.js";
-import { signalMembers } from "../../system/processes/process-tree.js";
-import type { Starter, Witness } from "../keeper/one-by-one.js";
+import type { AttemptListener, Starter } from "../keeper/one-by-one.js";
+import { SweepTimer, TimeLimit, TreeStop } from "../keeper/stopping.js";
 import { type CommandOrder, explainStartError, spawnCommand } from "./command-order.js";
 import { CommandOutput } from "./command-output.js";
 import { MemoryWatch, type Watched } from "./memory-watch.js";
 import type { CommandTree, Exit, Leader, ProcessControl } from "./process-control.js";
 
-const RESWEEP_MS = 10;
 // For a `tee` that a script started, and that has its last lines still to pass on.
 const LINGER_MS = 200;
 
 interface Command extends CommandTree, Watched {
   readonly order: CommandOrder;
-  readonly startedAt: number;
   readonly output: CommandOutput;
-  /** What the next sweep does to the processes that are left. */
-  treatment?: "signal" | "linger" | "wait" | "kill";
+  readonly timeLimit: TimeLimit;
   /** Why we are ending it: a stop, or a limit that it passed. */
-  cause?: "stop" | Failure;
+  cause?: Outcome;
+  stop?: TreeStop;
   /** Whether the entrypoint was still running when we first acted on `cause`. */
   wasCutShort: boolean;
-  exit?: Exit;
-  alarm?: Alarm;
+  exit?: Exit & { at: number };
 }
 
 /** Starts commands, keeps their limits, and reports each as ended only once its whole tree is gone. */
 export class Commands implements Starter<CommandOrder> {
-  readonly #keeper: Witness;
+  readonly #keeper: AttemptListener;
   readonly #control: ProcessControl;
   readonly #commands = new Map<string, Command>();
   readonly #ending = new Set<Command>();
   readonly #memory = new MemoryWatch<Command>(
     (commands) => this.#membersOf(commands),
-    (command, failure) => this.#end(command, failure, true),
+    (command, failure) => this.#end(command, { failure }, true),
   );
-  #sweepSoon: NodeJS.Immediate | undefined;
-  #sweepLater: NodeJS.Timeout | undefined;
+  readonly #sweeps = new SweepTimer(() => this.#sweep());
 
-  constructor(keeper: Witness, control: ProcessControl) {
+  constructor(keeper: AttemptListener, control: ProcessControl) {
     this.#keeper = keeper;
     this.#control = control;
   }
@@ -64,11 +59,10 @@ export class Commands implements Starter<CommandOrder> {
       isWatched: true,
       output,
       order,
-      startedAt,
+      timeLimit: new TimeLimit(startedAt, timeoutMs, () => this.stop(token, false)),
       memoryLimitBytes,
       wasCutShort: false,
     };
-    if (timeoutMs !== undefined) command.alarm = new Alarm(startedAt + timeoutMs, () => this.stop(token, false));
     this.#commands.set(token, command);
     this.#memory.add(command);
     this.#keeper.started(token, startedAt, leader);
@@ -76,15 +70,15 @@ export class Commands implements Starter<CommandOrder> {
 
   stop(token: string, force: boolean): void {
     const command = this.#commands.get(token);
-    if (!command) return;
-    // The supervisor's clock and ours ring together, and the cause must not depend on which is heard first.
-    const { timeoutMs = Number.POSITIVE_INFINITY } = command.order;
-    this.#end(command, Date.now() >= command.startedAt + timeoutMs ? failures.timedOut(timeoutMs) : "stop", force);
+    if (command) this.#end(command, command.timeLimit.cause, force);
   }
 
-  #end(command: Command, cause: "stop" | Failure, force: boolean): void {
+  #end(command: Command, cause: Outcome, force: boolean): void {
     command.cause ??= cause;
-    this.#treat(command, force ? "kill" : (command.treatment ?? "signal"));
+    command.stop ??= new TreeStop(command.order);
+    if (force) command.stop.force();
+    this.#ending.add(command);
+    this.#sweeps.request();
   }
 
   #exited(token: string, order: CommandOrder, exit: Exit): void {
@@ -94,64 +88,40 @@ export class Commands implements Starter<CommandOrder> {
       this.#keeper.ended(token, { endedAt: Date.now(), failure });
       return;
     }
-    command.exit = exit;
-    // During a stop, children keep the rest of their grace period.
-    this.#treat(command, command.treatment === "signal" ? "linger" : (command.treatment ?? "linger"));
-  }
-
-  #treat(command: Command, treatment: Command["treatment"]): void {
-    command.treatment = treatment;
+    command.exit = { ...exit, at: performance.now() };
     this.#ending.add(command);
-    this.#sweepSoon ??= setImmediate(this.#sweep);
+    this.#sweeps.request();
   }
 
-  readonly #sweep = (): void => {
-    clearImmediate(this.#sweepSoon);
-    clearTimeout(this.#sweepLater);
-    this.#sweepSoon = undefined;
-    const began = performance.now();
+  #sweep(): boolean {
     const commands = [...this.#ending];
     const members = this.#membersOf(commands);
     const gone = commands.filter(
-      (command, index) => !this.#applyTreatment(command, members[index] ?? []) && command.exit && isLogged(command),
+      (command, index) => !this.#sweepOne(command, members[index] ?? []) && command.exit && isLogged(command),
     );
-    // A sweep over many trees takes a while, and must leave time for everything else.
-    const pauseMs = Math.max(RESWEEP_MS, 2 * (performance.now() - began));
     for (const command of gone) this.#finish(command);
-    if (this.#ending.size > 0) this.#sweepLater = setTimeout(this.#sweep, pauseMs);
-  };
+    return this.#ending.size > 0;
+  }
 
   /** Returns whether any process may be left. */
-  #applyTreatment(command: Command, members: ProcessRow[]): boolean {
-    if (members.length === 0) return false;
-    if (command.treatment === "wait") return true;
-    command.wasCutShort ||= !command.exit && members.some((row) => row.pid === command.leader.pid && !row.isZombie);
-    if (command.treatment === "kill") return this.#control.kill(command, members);
-
-    const { stopSignal = DEFAULT_STOP_SIGNAL, stopGraceMs = DEFAULT_STOP_GRACE_MS } = command.order;
-    const graceMs = command.treatment === "signal" ? stopGraceMs : LINGER_MS;
-    if (command.treatment === "signal") {
-      signalMembers(command, members, stopSignal);
-      // A suspended process cannot handle the signal until it is continued.
-      signalMembers(command, members, "SIGCONT");
-    }
-    command.treatment = "wait";
-    command.alarm?.cancel();
-    command.alarm = new Alarm(Date.now() + graceMs, () => this.#treat(command, "kill"));
-    return true;
+  #sweepOne(command: Command, members: ProcessRow[]): boolean {
+    const { exit, stop, leader } = command;
+    const kill = (): boolean => this.#control.kill(command, members);
+    command.wasCutShort ||= !exit && members.some((row) => row.pid === leader.pid && !row.isZombie);
+    if (stop) return stop.sweep(command, members, kill);
+    return members.length > 0 && (performance.now() < (exit?.at ?? 0) + LINGER_MS || kill());
   }
 
   #finish(command: Command): void {
     const { token, cause, wasCutShort, exit: { exitCode, signal, usage } = {} } = command;
-    command.alarm?.cancel();
+    command.timeLimit.cancel();
     command.output.close();
     this.#ending.delete(command);
     this.#commands.delete(token);
     const sampledPeak = this.#memory.remove(command);
     if (usage && sampledPeak > (usage.peakMemoryBytes ?? 0)) usage.peakMemoryBytes = sampledPeak;
 
-    const why = !wasCutShort ? undefined : cause === "stop" ? { interrupted: true } : { failure: cause };
-    this.#keeper.ended(token, { endedAt: Date.now(), exitCode, signal, usage, ...why });
+    this.#keeper.ended(token, { endedAt: Date.now(), exitCode, signal, usage, ...(wasCutShort && cause) });
   }
 
   #membersOf(commands: readonly Command[]): ProcessRow[][] {

@@ -1,11 +1,11 @@
 import { constants } from "node:os";
 import { getSystemErrorMap } from "node:util";
 import koffi from "koffi";
+import { O_CLOEXEC } from "../../system/processes/inherited-descriptors.js";
 import type { Exit, Invocation } from "./process-control.js";
 
 // These numbers and layouts are those of 64-bit Linux, in glibc and musl alike.
 const PR_SET_CHILD_SUBREAPER = 36;
-const O_CLOEXEC = 0x80000;
 const O_NONBLOCK = 0x800;
 const F_SETFL = 4;
 const CLOCK_BOOTTIME = 7;

@@ -1,5 +1,6 @@
 import { openSync, readdirSync, readSync } from "node:fs";
-import { birthOf, type ProcessRow, readProc, readProcess } from "../../system/processes/process-table.js";
+import { unless } from "../../../actors/basics/errors.js";
+import { birthOf, type ProcessRow, readProc, readProcess, UNREADABLE } from "../../system/processes/process-table.js";
 import { remember, signalMembers } from "../../system/processes/process-tree.js";
 import { becomeSubreaper, pipe, reap, spawn, ticksSinceBoot } from "./libc.js";
 import type { CommandTree, Exit, ProcessControl } from "./process-control.js";
@@ -95,10 +96,4 @@ function withDescendants(pids: number[]): ProcessRow[] {
   return rows;
 }
 
-function threadsOf(pid: number): string[] {
-  try {
-    return readdirSync(`/proc/${pid}/task`);
-  } catch {
-    return [];
-  }
-}
+const threadsOf = (pid: number): string[] => unless(UNREADABLE, () => readdirSync(`/proc/${pid}/task`)) ?? [];

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { messageOf } from "../../../actors/basics/errors.js";
+import { messageOf, warn } from "../../../actors/basics/errors.js";
 import { Alarm } from "../../../actors/basics/timers.js";
 import { failures } from "../../../machines/failures.js";
 import type { Attempt, Executor, Reporter } from "../../jobs/executor.js";
@@ -39,7 +39,7 @@ export class Environments {
       start: (attempt, report) => {
         const cancel = new AbortController();
         const done = this.#start(inner, attempt, report, cancel);
-        this.#underWay.set(attempt, { cancel, done: done.catch(() => {}) });
+        this.#underWay.set(attempt, { cancel, done });
         return done;
       },
       // An attempt whose host died during its set-up is unknown to `inner`, and so goes back to the queue.
@@ -56,7 +56,7 @@ export class Environments {
   async close(): Promise<void> {
     const setUps = [...this.#underWay.values()];
     for (const { cancel } of setUps) cancel.abort();
-    await Promise.all(setUps.map(({ done }) => done));
+    await Promise.allSettled(setUps.map(({ done }) => done));
   }
 
   async #start(inner: Executor, attempt: Attempt, report: Reporter, cancel: AbortController): Promise<void> {
@@ -72,7 +72,7 @@ export class Environments {
       this.#prepared.set(attempt, await setUp(attempt, { stateDir, workPath, cache: this.#cache, signal }));
       signal.throwIfAborted();
     } catch (error) {
-      await removeTree(workPath).catch(() => {});
+      await removeTree(workPath).catch((cause) => warn(`remove ${workPath}`, cause));
       if (signal.aborted && signal.reason !== tooSlow) report.withdrawn();
       else report.ended({ failure: failures.setupFailed(signal.aborted ? tooSlow : messageOf(error)) });
       return;

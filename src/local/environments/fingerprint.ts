@@ -3,6 +3,7 @@ import { createReadStream } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { unescape as unescapeUrl } from "node:querystring";
+import { NO_SUCH_PATH, orIf } from "../../../actors/basics/errors.js";
 import { type ListingOptions, listFiles } from "../../system/list-files.js";
 
 const WORTH_REMEMBERING_BYTES = 1024 * 1024;
@@ -24,7 +25,7 @@ export async function digestLocalSources(
   const digests: string[] = [];
   const paths = new Set(lines.flatMap((line) => pathsIn(line, cwd)));
   for (const path of paths) {
-    const stats = await stat(path).catch(() => undefined);
+    const stats = await stat(path).catch(orIf(undefined, ...NO_SUCH_PATH));
     if (stats?.isDirectory()) digests.push(await digestFolder(path, options));
     if (!stats?.isFile()) continue;
     digests.push(await digestFile(path, options.signal));

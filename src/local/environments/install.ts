@@ -1,7 +1,7 @@
 import { mkdir, rename, rm, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
 import type { Outcome } from "../../../machines/outcome.js";
-import { failureOf } from "../../../machines/outcome.js";
+import { endEventOf } from "../../../machines/outcome.js";
 import type { Attempt, Executor } from "../../jobs/executor.js";
 import { createTokenMaker } from "../../jobs/tokens.js";
 import { createCommandExecutor, type LauncherPath } from "../commands/command-executor.js";
@@ -45,7 +45,7 @@ export async function install(plan: InstallPlan, signal: AbortSignal): Promise<v
       const attempt = { token: newToken(), jobId: recipe.key, number: 1, spec, env, logPath, logStart: 0 };
       const outcome = await run(executor, attempt, signal);
       signal.throwIfAborted();
-      if (failureOf(outcome) || outcome.interrupted)
+      if (endEventOf(outcome).failure || outcome.interrupted)
         throw new Error(explain(basename(entrypoint[0] as string), outcome));
     }
     await rm(folder);

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { lstatSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf } from "../../../actors/basics/errors.js";
+import { codeOf, warn } from "../../../actors/basics/errors.js";
 import { packagesPathOf } from "../../store/environment-paths.js";
 import { type Growth, readLog } from "../../store/logs/read-log.js";
 import type { StateFolder } from "../../store/state-folder.js";
@@ -29,7 +29,7 @@ class SharedInstall implements Growth {
       .then(async (error) => {
         this.#isOver = true;
         this.#events.emit("over");
-        await removeTree(scratch).catch(() => {});
+        await removeTree(scratch).catch((cause) => warn(`remove ${scratch}`, cause));
         return error;
       });
   }

@@ -1,5 +1,6 @@
 import { readFile, realpath, stat, symlink, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { orIf } from "../../../actors/basics/errors.js";
 import type { PipSettings } from "../../../machines/job-spec.js";
 import { findProgram } from "../../system/find-program.js";
 import { digestLocalSources, digestOf } from "./fingerprint.js";
@@ -48,7 +49,8 @@ export async function npmRecipe(packages: readonly string[], context: RecipeCont
   const flags = ["--install-links", "--no-global", "--no-audit", "--no-fund", "--no-update-notifier"];
   const settingsFile = join(cwd, ".npmrc");
   // In the home folder it is the user's file, which npm reads anyway.
-  const projectSettings = cwd === context.wholeEnv.HOME ? "" : await readFile(settingsFile, "utf8").catch(() => "");
+  const projectSettings =
+    cwd === context.wholeEnv.HOME ? "" : await readFile(settingsFile, "utf8").catch(orIf("", "ENOENT", "ENOTDIR"));
   return {
     tool: "npm",
     key: digestOf([packages, sources, node, projectSettings, settingsIn(env, /^npm_config_/i)]),

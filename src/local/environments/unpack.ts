@@ -6,6 +6,7 @@ import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { crc32 } from "node:zlib";
 import yauzl, { type Entry, type ZipFile } from "yauzl";
+import { NO_SUCH_PATH, orIf } from "../../../actors/basics/errors.js";
 import {
   checkCopyLimits,
   compilePatterns,
@@ -88,8 +89,9 @@ async function createLinks(root: string, links: ReadonlyMap<string, string>): Pr
   for (const [name, target] of links) {
     const path = join(root, name);
     const place = await realpath(path)
-      .catch(() => realpath(`${dirname(path)}/${dirname(target)}`))
-      .catch(() => root);
+      .catch(orIf(undefined, ...NO_SUCH_PATH))
+      .then((found) => found ?? realpath(`${dirname(path)}/${dirname(target)}`))
+      .catch(orIf(root, ...NO_SUCH_PATH));
     if (!isWithin(root, place)) throw leadsOutside(name);
   }
 }

@@ -1,9 +1,11 @@
 import { availableParallelism } from "node:os";
-import type { Alarm } from "../../../actors/basics/timers.js";
+import type { TimeLimit } from "../keeper/stopping.js";
 import { Board } from "./board.js";
 import type { FunctionOrder } from "./function-order.js";
 import type { Notes, NotesPart } from "./notes.js";
-import type { PoolThread } from "./pool.js";
+import type { PoolThread as Thread } from "./pool.js";
+
+export type PoolThread = Thread<RunnerJob, Backlog>;
 
 /** How long jobs that share threads wait for a busy one before they get another. */
 export const PATIENCE_MS = 50;
@@ -23,7 +25,7 @@ export class RunnerJob {
   /** From when its start has been read. */
   thread: PoolThread | undefined = undefined;
   startedAt: number | undefined = undefined;
-  timeout: Alarm | undefined = undefined;
+  timeLimit: TimeLimit | undefined = undefined;
   isOver = false;
 
   constructor(order: FunctionOrder, laneId: number | undefined) {

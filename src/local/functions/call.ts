@@ -1,4 +1,4 @@
-import { closeSync, fsyncSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
+import { closeSync, openSync, readFileSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf } from "../../../actors/basics/errors.js";
 import { loadExport, MissingExport } from "../../../actors/user-code/load-export.js";
@@ -8,7 +8,7 @@ import { failures } from "../../../machines/failures.js";
 import type { StoredValue } from "../../../machines/job-spec.js";
 import type { Outcome } from "../../../machines/outcome.js";
 import { CappedLog } from "../../store/logs/log-cap.js";
-import { PRIVATE_FILE } from "../../system/durable-files.js";
+import { PRIVATE_FILE, syncDirectoryNow } from "../../system/durable-files.js";
 import type { CurrentJob } from "./current-job.js";
 import type { FunctionOrder, ValuesFolder } from "./function-order.js";
 import { Progress } from "./progress.js";
@@ -196,11 +196,5 @@ function thrownOutcome(verb: string, error: unknown): Outcome {
 
 export function writeValueFile({ directory, isDurable }: ValuesFolder, name: string, content: Buffer | string): void {
   writeFileSync(join(directory, name), content, { mode: PRIVATE_FILE, flush: isDurable });
-  if (!isDurable) return;
-  const fd = openSync(directory, "r");
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
+  if (isDurable) syncDirectoryNow(directory);
 }

@@ -13,7 +13,7 @@ export interface CurrentJob {
   progress(value: JsonValue): void;
 }
 
-// Kept on the global object, since a function may import another copy of Troupe than the one that runs it.
+// HeldAttempt on the global object, since a function may import another copy of Troupe than the one that runs it.
 const FINDER = Symbol.for("troupe.currentJob");
 const shared = globalThis as { [FINDER]?: () => CurrentJob | undefined };
 

@@ -1,12 +1,11 @@
 import { type Failure, failures } from "../../../machines/failures.js";
-import { DEFAULT_STOP_GRACE_MS, DEFAULT_STOP_SIGNAL } from "../../../machines/job-spec.js";
 import type { Outcome } from "../../../machines/outcome.js";
 import { killRemnants } from "../../system/processes/kill-remnants.js";
-import { type ProcessTree, scanMembers, signalMembers } from "../../system/processes/process-tree.js";
+import { type ProcessTree, scanMembers } from "../../system/processes/process-tree.js";
 import type { AttemptFacts } from "../keeper/protocol.js";
-import type { RunnerJob } from "./backlog.js";
+import { graceOf, SweepTimer, TreeStop } from "../keeper/stopping.js";
+import type { PoolThread, RunnerJob } from "./backlog.js";
 import { HAS_SPAWNED, STOPPING } from "./board.js";
-import type { PoolThread } from "./pool.js";
 import { reapOrphans } from "./zombies.js";
 
 const SWEEP_MS = 10;
@@ -19,24 +18,19 @@ export interface EndingServices {
   end(job: RunnerJob, outcome: Outcome): void;
   /** The runner is no longer doomed. */
   resume(): void;
-  bequeath(attempts: AttemptFacts[]): void;
+  noteFinalOutcomes(attempts: AttemptFacts[]): void;
 }
 
-interface Ending extends ProcessTree {
+interface StoppingJob extends ProcessTree {
   readonly job: RunnerJob;
   readonly thread: PoolThread;
   /** Set if we are cutting it short. */
   cause?: Outcome;
   /** Set once its function is no longer running. */
   outcome?: Outcome;
-  /** When it is forced, by `performance.now()`. */
-  forceAt: number;
-  isSignalled: boolean;
+  readonly stop: TreeStop;
   hasProcesses: boolean;
 }
-
-const graceOf = ({ order }: RunnerJob): number =>
-  order.stopSignal === "SIGKILL" ? 0 : (order.stopGraceMs ?? DEFAULT_STOP_GRACE_MS);
 
 /**
  * Sees out the attempts that do not simply return: it signals, then ends the thread, then the whole runner. An attempt
@@ -44,10 +38,9 @@ const graceOf = ({ order }: RunnerJob): number =>
  */
 export class Endings {
   readonly #services: EndingServices;
-  readonly #endings = new Map<RunnerJob, Ending>();
+  readonly #endings = new Map<RunnerJob, StoppingJob>();
   #doom: { at: number; isUnderWay: boolean } | undefined;
-  #sweepSoon: NodeJS.Immediate | undefined;
-  #sweepLater: NodeJS.Timeout | undefined;
+  readonly #sweeps = new SweepTimer(() => this.#sweep());
 
   constructor(services: EndingServices) {
     this.#services = services;
@@ -61,22 +54,21 @@ export class Endings {
   stop(job: RunnerJob, thread: PoolThread, force: boolean): void {
     const ending = this.#endingOf(job, thread);
     if (!ending.cause && !ending.outcome) {
-      // The supervisor's clock and ours ring together, and the cause must not depend on which is heard first.
-      const { token, timeoutMs = Number.POSITIVE_INFINITY, shares } = job.order;
-      const isLate = job.startedAt !== undefined && Date.now() >= job.startedAt + timeoutMs;
-      ending.cause = isLate ? { failure: failures.timedOut(timeoutMs) } : { interrupted: true };
-      ending.forceAt = performance.now() + graceOf(job);
+      const { token, shares } = job.order;
+      ending.cause = job.timeLimit?.cause ?? { interrupted: true };
       // Its timers and sockets go with its thread, where nobody else needs that.
       if (!shares) thread.close();
       job.board?.raise(job.index, STOPPING);
       thread.post(["abort", token]);
     }
-    if (force) ending.forceAt = Math.min(ending.forceAt, performance.now());
+    if (force) ending.stop.force();
   }
 
   /** Its function is done. */
   hold(job: RunnerJob, thread: PoolThread, outcome: Outcome): void {
-    this.#endingOf(job, thread).outcome ??= outcome;
+    const ending = this.#endingOf(job, thread);
+    ending.outcome ??= outcome;
+    if (!ending.cause) ending.stop.force();
   }
 
   /** Its thread is gone. */
@@ -88,49 +80,40 @@ export class Endings {
     if (this.#endings.size > 0) this.#endings.delete(job);
   }
 
-  #endingOf(job: RunnerJob, thread: PoolThread): Ending {
+  #endingOf(job: RunnerJob, thread: PoolThread): StoppingJob {
     const { token } = job.order;
-    const fresh = { job, thread, token, isWatched: false, forceAt: 0, isSignalled: false, hasProcesses: false };
+    const fresh = { job, thread, token, isWatched: false, stop: new TreeStop(job.order), hasProcesses: false };
     const ending = this.#endings.get(job) ?? fresh;
     this.#endings.set(job, ending);
-    this.#sweepSoon ??= setImmediate(this.#sweep);
+    this.#sweeps.request();
     return ending;
   }
 
-  readonly #sweep = (): void => {
-    clearImmediate(this.#sweepSoon);
-    clearTimeout(this.#sweepLater);
-    this.#sweepSoon = undefined;
-    if (this.#doom?.isUnderWay) return;
+  #sweep(): boolean {
+    if (this.#doom?.isUnderWay) return false;
     // Taken before the notes are read, so that they show whatever a thread claimed before it was closed.
     const now = performance.now();
     this.#services.readNotes();
-    this.#treatProcesses(now);
+    this.#treatProcesses();
     for (const ending of this.#endings.values()) if (!ending.hasProcesses && ending.outcome) this.#finish(ending);
-    const forced = [...this.#endings.values()].filter(({ outcome, forceAt }) => !outcome && now >= forceAt);
+    const forced = [...this.#endings.values()].filter(({ outcome, stop }) => !outcome && now >= stop.killAt);
     for (const thread of new Set(forced.map(({ thread }) => thread))) this.#force(thread, now);
     this.#watchForStuckThreads(now);
-    // A scan of all processes takes a while, and must leave time for everything else.
-    const pauseMs = Math.max(SWEEP_MS, 2 * (performance.now() - now));
-    if (this.#endings.size > 0) this.#sweepLater = setTimeout(this.#sweep, pauseMs);
-  };
+    return this.#endings.size > 0;
+  }
 
-  #treatProcesses(now: number): void {
+  #treatProcesses(): void {
     const parents = [...this.#endings.values()].filter(({ job }) => job.board?.has(job.index, HAS_SPAWNED));
     const members = parents.length > 0 ? scanMembers(parents) : [];
     for (const [index, ending] of parents.entries()) {
       const rows = members[index] ?? [];
-      ending.hasProcesses = rows.length > 0;
-      if (!ending.hasProcesses) continue;
       // A module that keeps a helper process would find it dead in the next job.
-      if (ending.outcome) ending.thread.close();
-      if (now >= ending.forceAt) ending.hasProcesses = signalMembers(ending, rows, "SIGKILL");
-      else if (!ending.isSignalled) signalMembers(ending, rows, ending.job.order.stopSignal ?? DEFAULT_STOP_SIGNAL);
-      ending.isSignalled = true;
+      if (rows.length > 0 && ending.outcome) ending.thread.close();
+      ending.hasProcesses = ending.stop.sweep(ending, rows);
     }
   }
 
-  #finish(ending: Ending): void {
+  #finish(ending: StoppingJob): void {
     const { job, thread } = ending;
     // A thread that is not to be used again ends first, since the job's timers or child processes' callbacks may be on it.
     if (!thread.isGone && thread.closedAt !== undefined && !job.order.shares) {
@@ -147,9 +130,9 @@ export class Endings {
     const endings = [...this.#endings.values()].filter((ending) => ending.thread === thread && !ending.outcome);
     const isSpared = (job: RunnerJob): boolean => {
       const ending = this.#endings.get(job);
-      return !ending || (!ending.outcome && now < ending.forceAt);
+      return !ending || (!ending.outcome && now < ending.stop.killAt);
     };
-    const neighboursHaveTime = endings.every(({ job, forceAt }) => now < forceAt + graceOf(job));
+    const neighboursHaveTime = endings.every(({ job, stop }) => now < stop.killAt + graceOf(job.order));
     if (!neighboursHaveTime || ![...thread.jobs].some(isSpared)) thread.terminate();
   }
 
@@ -166,7 +149,7 @@ export class Endings {
     const threads = [...this.#services.threads.values()];
     for (const thread of threads) thread.close();
     // Threads that were closed only now get a moment to write down what they had claimed.
-    this.#doom ??= { at: now + Math.max(graceOf(stuck.job), SWEEP_MS), isUnderWay: false };
+    this.#doom ??= { at: now + Math.max(graceOf(stuck.job.order), SWEEP_MS), isUnderWay: false };
     const isAnyoneWorking = threads.some(
       (thread) => !isStuck(thread) && (thread.jobs.size > 0 || now < (thread.closedAt as number) + SWEEP_MS),
     );
@@ -183,14 +166,14 @@ export class Endings {
     for (const thread of threads) thread.terminate();
     await killRemnants([...this.#endings.values()]);
     this.#services.readNotes();
-    this.#services.bequeath(
+    this.#services.noteFinalOutcomes(
       [...this.#endings.values()].map((ending) => ({ token: ending.token, outcome: outcomeOf(ending) })),
     );
     killOwnGroup();
   }
 }
 
-function outcomeOf({ cause, outcome }: Ending): Outcome {
+function outcomeOf({ cause, outcome }: StoppingJob): Outcome {
   // However a function answers a stop, its work was cut short.
   return {
     ...(cause ? { ...cause, progress: outcome?.progress, usage: outcome?.usage } : outcome),

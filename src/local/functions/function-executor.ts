@@ -35,7 +35,7 @@ export class FunctionExecutor implements Executor {
   /** `commands` is opened and closed by its owner. */
   constructor(folder: StateFolder, commands: Executor) {
     this.#commands = commands;
-    this.#values = { directory: valuesDirectoryOf(folder), isDurable: !folder.isTemporary };
+    this.#values = { directory: valuesDirectoryOf(folder.path), isDurable: !folder.isTemporary };
     this.#processes = new OwnProcesses(commands, this.#values);
     this.#runner = new KeeperExecutor({
       role: "runner",

@@ -1,5 +1,6 @@
 import { readFileSync, rm } from "node:fs";
 import { join } from "node:path";
+import { unless } from "../../../actors/basics/errors.js";
 import { heapFlags, loaderFlags } from "../../../actors/user-code/node-flags.js";
 import { failures } from "../../../machines/failures.js";
 import type { CommandSpec } from "../../../machines/job-spec.js";
@@ -76,7 +77,7 @@ export class OwnProcesses implements Executor {
         isOver = true;
         this.#running.delete(token);
         this.#passOnProgress(token, report);
-        report.ended(outcomeOf(exit, parseWhole<Outcome>(this.#read(outcomeFileOf(token)))));
+        report.ended(readFunctionOutcome(this.#values.directory, token, exit));
       },
     };
   }
@@ -89,24 +90,22 @@ export class OwnProcesses implements Executor {
   }
 
   #passOnProgress(token: string, report: Reporter): void {
-    const text = this.#read(progressFileOf(token));
+    const text = readText(join(this.#values.directory, progressFileOf(token)));
     // Without its newline, it is being written.
     if (text.endsWith("\n")) report.progressed(text.trimEnd());
   }
-
-  #read(name: string): string {
-    try {
-      return readFileSync(join(this.#values.directory, name), "utf8");
-    } catch {
-      return "";
-    }
-  }
 }
 
-function outcomeOf(exit: Outcome, own: Outcome | undefined): Outcome {
-  const { endedAt, usage, exitCode, signal } = exit;
-  if (exit.failure || exit.interrupted) return { ...exit, exitCode: undefined, progress: own?.progress };
+const readText = (path: string): string => unless(["ENOENT"], () => readFileSync(path, "utf8")) ?? "";
+
+/** What a function's attempt came to. The exit of a process of its own does not tell: the file that it left does. */
+export function readFunctionOutcome(valuesDirectory: string, token: string, noted: Outcome): Outcome {
+  const { endedAt, usage, exitCode, signal, failure, interrupted } = noted;
+  const isExit = (exitCode !== undefined || signal !== undefined) && failure?.errorType !== "JOB_FUNCTION_ERROR";
+  if (!isExit) return noted;
+  const own = parseWhole<Outcome>(readText(join(valuesDirectory, outcomeFileOf(token))));
+  if (failure || interrupted) return { ...noted, exitCode: undefined, progress: own?.progress };
   if (own) return { ...own, endedAt, usage };
   const how = signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
-  return { ...exit, failure: failures.functionFailed(`did not return: its process ${how}.`) };
+  return { ...noted, failure: failures.functionFailed(`did not return: its process ${how}.`) };
 }

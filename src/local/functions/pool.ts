@@ -1,29 +1,28 @@
 import { once } from "node:events";
 import { MessageChannel, type MessagePort } from "node:worker_threads";
 import { Piscina } from "piscina";
-import type { Backlog, RunnerJob } from "./backlog.js";
 import type { Board } from "./board.js";
 import type { ValuesFolder } from "./function-order.js";
 import type { FromThread, Shift, ToThread } from "./pool-protocol.js";
 
 const IDLE_THREAD_MS = 30_000;
 
-export interface PoolOptions {
+export interface PoolOptions<Job, Work> {
   entry: string;
   execArgv: string[];
   values: ValuesFolder;
   unread: Int32Array;
-  onMessage(thread: PoolThread, message: FromThread): void;
-  onGone(thread: PoolThread, error: unknown): void;
+  onMessage(thread: PoolThread<Job, Work>, message: FromThread): void;
+  onGone(thread: PoolThread<Job, Work>, error: unknown): void;
 }
 
 /** The runner's end of one pool thread. */
-export class PoolThread {
+export class PoolThread<Job = unknown, Work = unknown> {
   readonly id: number;
   /** Those that it has started and that have not ended. */
-  readonly jobs = new Set<RunnerJob>();
+  readonly jobs = new Set<Job>();
   /** What it works on. Undefined while it is idle. */
-  backlog: Backlog | undefined;
+  backlog: Work | undefined;
   /** Resolves once none of its JavaScript will run again. */
   readonly gone: Promise<void>;
   showings = 0;
@@ -39,7 +38,7 @@ export class PoolThread {
   readonly #task = new AbortController();
   #hostEnv: Record<string, string> | undefined;
 
-  constructor(id: number, piscina: Piscina, { values, unread, onMessage, onGone }: PoolOptions) {
+  constructor(id: number, piscina: Piscina, { values, unread, onMessage, onGone }: PoolOptions<Job, Work>) {
     const { port1, port2 } = new MessageChannel();
     this.id = id;
     this.#port = port1.on("message", (message: FromThread) => onMessage(this, message));
@@ -78,15 +77,15 @@ export class PoolThread {
 }
 
 /** The runner's threads. They start when they are wanted, and end when they have long been idle. */
-export class Pool {
-  readonly threads = new Map<number, PoolThread>();
-  readonly #options: PoolOptions;
+export class Pool<Job, Work> {
+  readonly threads = new Map<number, PoolThread<Job, Work>>();
+  readonly #options: PoolOptions<Job, Work>;
   readonly #piscina: Piscina;
-  #idle: PoolThread[] = [];
+  #idle: PoolThread<Job, Work>[] = [];
   #lastId = 0;
 
-  constructor(options: PoolOptions) {
-    const onGone = (thread: PoolThread, error: unknown): void => {
+  constructor(options: PoolOptions<Job, Work>) {
+    const onGone = (thread: PoolThread<Job, Work>, error: unknown): void => {
       thread.isGone = true;
       options.onGone(thread, error);
       this.threads.delete(thread.id);
@@ -108,7 +107,7 @@ export class Pool {
   }
 
   /** The thread that rested last, since its modules are likeliest to be the ones wanted. */
-  take(): PoolThread {
+  take(): PoolThread<Job, Work> {
     for (let thread = this.#idle.pop(); thread; thread = this.#idle.pop()) {
       clearTimeout(thread.idleTimer);
       if (!thread.isGone && thread.closedAt === undefined) return thread;
@@ -118,7 +117,7 @@ export class Pool {
     return thread;
   }
 
-  rest(thread: PoolThread): void {
+  rest(thread: PoolThread<Job, Work>): void {
     this.#idle.push(thread);
     thread.idleTimer = setTimeout(() => {
       this.#idle = this.#idle.filter((other) => other !== thread);

@@ -1,16 +1,17 @@
 import { codeOf, messageOf } from "../../../actors/basics/errors.js";
-import { Alarm } from "../../../actors/basics/timers.js";
 import { type Failure, failures } from "../../../machines/failures.js";
 import type { Outcome } from "../../../machines/outcome.js";
 import type { LaneSlots } from "../../jobs/executor.js";
-import type { Keeper, Performer } from "../keeper/keeper.js";
-import { Lanes } from "../keeper/lanes.js";
+import type { AttemptRunner, Keeper } from "../keeper/keeper.js";
+import { LaneQueues } from "../keeper/lane-queues.js";
 import type { AttemptFacts } from "../keeper/protocol.js";
+import { TimeLimit } from "../keeper/stopping.js";
+import type { PoolThread } from "./backlog.js";
 import { Backlog, PATIENCE_MS, RunnerJob } from "./backlog.js";
 import { Endings } from "./endings.js";
 import type { FunctionOrder, ValuesFolder } from "./function-order.js";
 import { Notes } from "./notes.js";
-import { Pool, type PoolThread } from "./pool.js";
+import { Pool } from "./pool.js";
 import type { FromThread } from "./pool-protocol.js";
 
 // Reading notes at each word from a thread would wake the runner for every job.
@@ -23,17 +24,17 @@ export interface RunnerSettings {
 }
 
 /** Runs inside the runner process. It shows the pool's threads their work, and passes on what they write down. */
-export class Runner implements Performer<FunctionOrder> {
+export class Runner implements AttemptRunner<FunctionOrder> {
   readonly #keeper: Keeper<FunctionOrder>;
   readonly #notes: Notes;
-  readonly #pool: Pool;
+  readonly #pool: Pool<RunnerJob, Backlog>;
   readonly #endings: Endings;
   readonly #jobs = new Map<string, RunnerJob>();
   readonly #shared = new Backlog(true);
   /** By lane. A lane's width is kept by the number of threads that work on it. */
   readonly #exclusive = new Map<number | undefined, Backlog>();
   /** One thread runs many of these, so their lanes' widths are kept by holding them back. */
-  readonly #sharedLanes = new Lanes<RunnerJob>((job) => this.#shared.add(job));
+  readonly #sharedLanes = new LaneQueues<RunnerJob>((job) => this.#shared.add(job));
   #dispatchSoon: NodeJS.Immediate | undefined;
   #dispatchLater: NodeJS.Timeout | undefined;
   #readLater: NodeJS.Timeout | undefined;
@@ -54,7 +55,7 @@ export class Runner implements Performer<FunctionOrder> {
       readNotes: () => this.#readNotes(),
       end: (job, outcome) => this.#end(job, outcome, false),
       resume: () => this.#dispatchSoonAfter(),
-      bequeath: (attempts) => keeper.bequeath(attempts),
+      noteFinalOutcomes: (attempts) => keeper.noteFinalOutcomes(attempts),
     });
   }
 
@@ -201,7 +202,7 @@ export class Runner implements Performer<FunctionOrder> {
     job.thread = this.#pool.threads.get(job.board.ownerOf(job.index));
     job.thread?.jobs.add(job);
     job.backlog?.moved(performance.now());
-    if (timeoutMs !== undefined) job.timeout = new Alarm(job.startedAt + timeoutMs, () => this.stop(token, false));
+    if (timeoutMs !== undefined) job.timeLimit = new TimeLimit(job.startedAt, timeoutMs, () => this.stop(token, false));
     this.#keeper.note(facts, isWritten);
   }
 
@@ -214,7 +215,7 @@ export class Runner implements Performer<FunctionOrder> {
     const { backlog, laneId, order } = job;
     job.isOver = true;
     job.board = undefined;
-    job.timeout?.cancel();
+    job.timeLimit?.cancel();
     job.thread?.jobs.delete(job);
     this.#endings.forget(job);
     if (backlog) backlog.unfinished--;

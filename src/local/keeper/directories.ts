@@ -1,6 +1,7 @@
 import { mkdirSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { orIf } from "../../../actors/basics/errors.js";
 import { randomName } from "../../../actors/basics/ids.js";
 import { PRIVATE_DIRECTORY } from "../../system/durable-files.js";
 
@@ -18,7 +19,7 @@ export function makeKeeperDirectory(parent: string): string {
 
 /** Whatever else is there is the user's. */
 export async function keeperDirectoriesIn(parent: string): Promise<string[]> {
-  const names = await readdir(parent).catch(() => []);
+  const names = await readdir(parent).catch(orIf([], "ENOENT"));
   return names.filter((name) => NAME.test(name)).map((name) => join(parent, name));
 }
 

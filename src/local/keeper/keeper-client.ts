@@ -39,7 +39,7 @@ export interface KeeperProgram {
 /** The host's end of one keeper process, live or dead. */
 export class KeeperClient<Order> {
   /** What an earlier host left with this keeper, by token. Resolves once the keeper has greeted or proved dead. */
-  readonly inheritance: Promise<Map<string, AttemptFacts>>;
+  readonly earlierAttempts: Promise<Map<string, AttemptFacts>>;
   /** Resolves once the process has gone and each of its attempts has been reported on. */
   readonly gone: Promise<void>;
   readonly directory: string;
@@ -77,7 +77,7 @@ export class KeeperClient<Order> {
     this.#socket = socket?.unref();
     this.#child = child;
     this.#outbox = socket && openChannel(socket, (message: FromKeeper) => this.#receive(message));
-    this.inheritance = this.#greeting.promise;
+    this.earlierAttempts = this.#greeting.promise;
 
     child?.unref();
     const keepError = (text: unknown): void => {
@@ -110,7 +110,7 @@ export class KeeperClient<Order> {
   /** Takes up an inherited attempt. Resolves once all that is known of it has been reported. */
   async adopt(token: string, report: Reporter): Promise<void> {
     this.track(token, report);
-    const facts = (await this.inheritance).get(token);
+    const facts = (await this.earlierAttempts).get(token);
     if (this.isLive) reportFacts(report, facts);
     else await this.gone.then(() => this.#reportFate(token, report, facts));
   }

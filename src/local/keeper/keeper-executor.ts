@@ -1,4 +1,4 @@
-import { TroupeError } from "../../../actors/basics/errors.js";
+import { TroupeError, warn } from "../../../actors/basics/errors.js";
 import { withTimeout } from "../../../actors/basics/with-timeout.js";
 import type { Attempt, Executor, ExecutorContext, LookAhead, Reporter } from "../../jobs/executor.js";
 import { hostEnvironment } from "../../system/host-environment.js";
@@ -31,7 +31,7 @@ export class KeeperExecutor<Order> implements Executor {
   readonly #options: KeeperExecutorOptions<Order>;
   readonly #keepers = new Set<KeeperClient<Order>>();
   readonly #keeperOf = new Map<string, KeeperClient<Order>>();
-  readonly #heirlooms = new Map<string, KeeperClient<Order>>();
+  readonly #earlierKeeperOf = new Map<string, KeeperClient<Order>>();
   #directory = "";
   #current: KeeperClient<Order> | undefined;
   #phase: "recovering" | "open" | "closed" = "recovering";
@@ -61,11 +61,11 @@ export class KeeperExecutor<Order> implements Executor {
 
   /** Whether one of its keepers, or of an earlier runtime's, has the attempt. */
   has(token: string): boolean {
-    return this.#keeperOf.has(token) || this.#heirlooms.has(token);
+    return this.#keeperOf.has(token) || this.#earlierKeeperOf.has(token);
   }
 
   async attach({ token }: Attempt, report: Reporter): Promise<void> {
-    const keeper = this.#heirlooms.get(token);
+    const keeper = this.#earlierKeeperOf.get(token);
     if (!keeper) return reportUnknown(token, report);
     this.#keeperOf.set(token, keeper);
     await keeper.adopt(token, report);
@@ -73,7 +73,7 @@ export class KeeperExecutor<Order> implements Executor {
 
   recovered(): void {
     this.#phase = "open";
-    this.#heirlooms.clear();
+    this.#earlierKeeperOf.clear();
     for (const keeper of this.#keepers) {
       if (keeper !== this.#current) keeper.retire();
       void this.#removeIfSpent(keeper);
@@ -118,11 +118,11 @@ export class KeeperExecutor<Order> implements Executor {
     const { role } = this.#options;
     const keeper = await KeeperClient.find<Order>(role, directory);
     this.#watch(keeper);
-    const inheritance = await withTimeout(keeper.inheritance, GREETING_TIMEOUT_MS, () => {
+    const earlierAttempts = await withTimeout(keeper.earlierAttempts, GREETING_TIMEOUT_MS, () => {
       const advice = "If it is suspended, continue it; if you kill it, its jobs fail as lost.";
       throw new TroupeError("STATE_LOCKED", `The ${role} process that serves ${directory} does not answer. ${advice}`);
     });
-    for (const token of inheritance.keys()) this.#heirlooms.set(token, keeper);
+    for (const token of earlierAttempts.keys()) this.#earlierKeeperOf.set(token, keeper);
   }
 
   #watch(keeper: KeeperClient<Order>): void {
@@ -134,14 +134,14 @@ export class KeeperExecutor<Order> implements Executor {
         if (isEager && temporaryFolder && keeper.hasGreeted && this.#phase === "open") this.#keeper();
         return this.#removeIfSpent(keeper);
       })
-      // The next attempt tries again, and reports the cause.
-      .catch(() => {});
+      // The next attempt tries again.
+      .catch((error) => warn(`replace the ${this.#options.role}`, error));
   }
 
   async #removeIfSpent(keeper: KeeperClient<Order>): Promise<void> {
     if (this.#phase !== "open" || !keeper.isSpent) return;
     // If this fails, the next runtime finds the folder and removes it.
-    await keeper.remove().catch(() => {});
+    await keeper.remove().catch((error) => warn(`remove ${keeper.directory}`, error));
     this.#keepers.delete(keeper);
   }
 

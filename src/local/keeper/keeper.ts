@@ -1,5 +1,5 @@
 import { rmSync } from "node:fs";
-import { messageOf } from "../../../actors/basics/errors.js";
+import { codeOf, NO_ROOM, unless } from "../../../actors/basics/errors.js";
 import type { LaneSlots } from "../../jobs/executor.js";
 import { HostLink, type HostListener } from "./host-link.js";
 import { Ledger } from "./ledger.js";
@@ -10,7 +10,7 @@ const REPORT_DELAY_MS = 15;
 const RETRY_LEAVING_MS = 1000;
 
 /** The part of a keeper that does the work. It tells the keeper what happens. */
-export interface Performer<Order> {
+export interface AttemptRunner<Order> {
   /** Starts the attempt once its lane has a free slot. Its start must be in the ledger before it has any effect. */
   take(token: string, order: Order, lane: LaneSlots | undefined): void;
   widen(lane: LaneSlots): void;
@@ -23,7 +23,7 @@ export interface Performer<Order> {
   release?(token: string): void;
 }
 
-interface Kept {
+interface HeldAttempt {
   readonly laneId: number | undefined;
   /** From when it begins to start. */
   facts: AttemptFacts | undefined;
@@ -36,15 +36,15 @@ export class Keeper<Order> implements HostListener<Order> {
   readonly #args: KeeperArguments;
   readonly #ledger: Ledger;
   readonly #link = new HostLink<Order>(this);
-  readonly #kept = new Map<string, Kept>();
-  readonly #performer: Performer<Order>;
+  readonly #kept = new Map<string, HeldAttempt>();
+  readonly #runner: AttemptRunner<Order>;
   #unfinished = 0;
   #isRetired = false;
 
-  constructor(args: KeeperArguments, createPerformer: (keeper: Keeper<Order>) => Performer<Order>) {
+  constructor(args: KeeperArguments, createRunner: (keeper: Keeper<Order>) => AttemptRunner<Order>) {
     this.#args = args;
     this.#ledger = new Ledger(args.directory);
-    this.#performer = createPerformer(this);
+    this.#runner = createRunner(this);
   }
 
   open(): Promise<void> {
@@ -61,7 +61,7 @@ export class Keeper<Order> implements HostListener<Order> {
     for (const [token, kept] of [...this.#kept].reverse()) {
       if (this.#withdraw(token)) continue;
       kept.facts ??= { token };
-      if (this.#args.temporaryFolder) this.#performer.stop(token, false);
+      if (this.#args.temporaryFolder) this.#runner.stop(token, false);
     }
     if (!isReplaced) this.#leaveIfUnneeded();
   }
@@ -75,21 +75,21 @@ export class Keeper<Order> implements HostListener<Order> {
         const [, token, order, lane] = message;
         this.#kept.set(token, { laneId: lane?.id, facts: undefined });
         this.#unfinished++;
-        this.#performer.take(token, order, lane);
+        this.#runner.take(token, order, lane);
         break;
       }
       case "widen":
-        this.#performer.widen(message[1]);
+        this.#runner.widen(message[1]);
         break;
       case "recall":
         this.#withdraw(message[1]);
         break;
       case "stop":
-        if (!this.#withdraw(message[1])) this.#performer.stop(message[1], message[2]);
+        if (!this.#withdraw(message[1])) this.#runner.stop(message[1], message[2]);
         break;
       case "release":
         if (this.#kept.get(message[1])?.facts?.outcome) this.#forget(message[1]);
-        if (this.#ledger.isBloated(this.#kept.size)) tolerate(() => this.#ledger.rewrite(this.#allFacts()));
+        if (this.#ledger.isBloated(this.#kept.size)) ifPossible(() => this.#ledger.rewrite(this.#allFacts()));
         this.#leaveIfUnneeded();
         break;
       case "retire":
@@ -101,7 +101,7 @@ export class Keeper<Order> implements HostListener<Order> {
   /** Throws if it cannot be written down: an attempt with no line is taken never to have started, and is run again. */
   noteIntent(token: string): void {
     const facts = { token };
-    (this.#kept.get(token) as Kept).facts = facts;
+    (this.#kept.get(token) as HeldAttempt).facts = facts;
     this.#ledger.write(facts);
   }
 
@@ -109,16 +109,15 @@ export class Keeper<Order> implements HostListener<Order> {
   note(facts: AttemptFacts, isWritten = false): void {
     const { token, startedAt, outcome } = facts;
     const { outbox } = this.#link;
-    const kept = this.#kept.get(token) as Kept;
+    const kept = this.#kept.get(token) as HeldAttempt;
     kept.facts = kept.facts ? Object.assign(kept.facts, facts) : facts;
     // With no host to store it, this is the only copy of the result.
     const mustSync = outcome !== undefined && !outbox && !this.#args.temporaryFolder;
-    if (mustSync || !isWritten) tolerate(() => this.#ledger.write(facts));
-    if (mustSync) tolerate(() => this.#ledger.sync());
+    if (mustSync || !isWritten) ifPossible(() => this.#ledger.write(facts));
+    if (mustSync) ifPossible(() => this.#ledger.sync());
 
     const report: FromKeeper = outcome ? ["ended", token, outcome] : ["started", token, startedAt as number];
-    if (kept.laneId !== undefined && this.#performer.hasBacklog(kept.laneId))
-      outbox?.postWithin(REPORT_DELAY_MS, report);
+    if (kept.laneId !== undefined && this.#runner.hasBacklog(kept.laneId)) outbox?.postWithin(REPORT_DELAY_MS, report);
     else outbox?.post(report);
     if (!outcome) return;
     this.#unfinished--;
@@ -138,16 +137,16 @@ export class Keeper<Order> implements HostListener<Order> {
   }
 
   /** Writes down outcomes that hold once this process has died, and that a host must not hear of before. */
-  bequeath(attempts: readonly AttemptFacts[]): void {
+  noteFinalOutcomes(attempts: readonly AttemptFacts[]): void {
     this.#link.outbox?.flush();
-    tolerate(() => {
+    ifPossible(() => {
       for (const facts of attempts) this.#ledger.write(facts);
       this.#ledger.sync();
     });
   }
 
   #withdraw(token: string): boolean {
-    const isWithdrawn = this.#performer.withdraw(token);
+    const isWithdrawn = this.#runner.withdraw(token);
     if (isWithdrawn) this.#giveBack(token);
     return isWithdrawn;
   }
@@ -160,7 +159,7 @@ export class Keeper<Order> implements HostListener<Order> {
 
   #forget(token: string): void {
     this.#kept.delete(token);
-    this.#performer.release?.(token);
+    this.#runner.release?.(token);
   }
 
   #allFacts(): AttemptFacts[] {
@@ -180,7 +179,7 @@ export class Keeper<Order> implements HostListener<Order> {
       }
     } catch (error) {
       // On a full disk, the results are safe only here. With the folder gone, nobody will come for them.
-      if (/ENOSPC|EDQUOT/.test(messageOf(error))) {
+      if (NO_ROOM.some((code) => code === codeOf(error))) {
         setTimeout(() => this.#leaveIfUnneeded(), RETRY_LEAVING_MS);
         return;
       }
@@ -190,8 +189,4 @@ export class Keeper<Order> implements HostListener<Order> {
 }
 
 /** For notes whose facts are still in memory, and are written again before the keeper leaves. */
-function tolerate(write: () => void): void {
-  try {
-    write();
-  } catch {}
-}
+const ifPossible = (write: () => void): void => unless([...NO_ROOM, "ENOENT", "EIO", "EROFS"], write);

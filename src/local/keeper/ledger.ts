@@ -1,8 +1,8 @@
-import { closeSync, fdatasyncSync, fsyncSync, openSync, renameSync, writeFileSync } from "node:fs";
+import { closeSync, fdatasyncSync, openSync, renameSync, writeFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../../actors/basics/errors.js";
-import { PRIVATE_FILE } from "../../system/durable-files.js";
+import { orIf } from "../../../actors/basics/errors.js";
+import { PRIVATE_FILE, syncDirectoryNow } from "../../system/durable-files.js";
 import { type AttemptFacts, parseWhole } from "./protocol.js";
 
 const LEDGER_FILE = "ledger";
@@ -54,12 +54,7 @@ export class Ledger {
   /** Makes the notes survive a power cut. */
   sync(): void {
     fdatasyncSync(this.#fd);
-    const directory = openSync(this.#directory, "r");
-    try {
-      fsyncSync(directory);
-    } finally {
-      closeSync(directory);
-    }
+    syncDirectoryNow(this.#directory);
   }
 }
 
@@ -67,7 +62,7 @@ export class Ledger {
 const lineOf = (facts: AttemptFacts): string => `\n${JSON.stringify(facts)}`;
 
 export async function readLedger(directory: string): Promise<Map<string, AttemptFacts>> {
-  const orNothing = (error: unknown) => (codeOf(error) === "ENOENT" ? [] : Promise.reject(error));
+  const orNothing = orIf([], "ENOENT");
   const parts = (await readdir(directory).catch(orNothing)).filter((name) => name.startsWith(PART_PREFIX));
   const texts = [...parts, LEDGER_FILE].map((name) => readFile(join(directory, name), "utf8").catch(orNothing));
   const text = (await Promise.all(texts)).join("\n");

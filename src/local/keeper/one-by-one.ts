@@ -2,17 +2,17 @@ import { messageOf } from "../../../actors/basics/errors.js";
 import { failures } from "../../../machines/failures.js";
 import type { Outcome } from "../../../machines/outcome.js";
 import type { LaneSlots } from "../../jobs/executor.js";
-import type { Keeper, Performer } from "./keeper.js";
-import { Lanes } from "./lanes.js";
+import type { AttemptRunner, Keeper } from "./keeper.js";
+import { LaneQueues } from "./lane-queues.js";
 import type { AttemptFacts } from "./protocol.js";
 
-/** Starts an attempt when it is told to, and reports to its `Witness`. */
+/** Starts an attempt when it is told to, and reports to its `AttemptListener`. */
 export interface Starter<Order> {
   start(token: string, order: Order, hostEnv: Record<string, string>): void;
   stop(token: string, force: boolean): void;
 }
 
-export interface Witness {
+export interface AttemptListener {
   started(token: string, startedAt: number, leader?: AttemptFacts["leader"]): void;
   ended(token: string, outcome: Outcome): void;
 }
@@ -23,14 +23,14 @@ interface Taken<Order> {
   lane: LaneSlots | undefined;
 }
 
-/** A performer that starts each attempt from the keeper's own thread, as a slot of its lane comes free. */
-export class OneByOne<Order> implements Performer<Order>, Witness {
+/** A runner that starts each attempt from the keeper's own thread, as a slot of its lane comes free. */
+export class OneByOne<Order> implements AttemptRunner<Order>, AttemptListener {
   readonly #keeper: Keeper<Order>;
   readonly #starter: Starter<Order>;
   readonly #taken = new Map<string, Taken<Order>>();
-  readonly #lanes = new Lanes<Taken<Order>>((taken) => this.#start(taken));
+  readonly #lanes = new LaneQueues<Taken<Order>>((taken) => this.#start(taken));
 
-  constructor(keeper: Keeper<Order>, createStarter: (witness: Witness) => Starter<Order>) {
+  constructor(keeper: Keeper<Order>, createStarter: (listener: AttemptListener) => Starter<Order>) {
     this.#keeper = keeper;
     this.#starter = createStarter(this);
   }

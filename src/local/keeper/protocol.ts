@@ -70,7 +70,8 @@ export function openChannel<Inbound, Outbound>(
 export function parseWhole<Value>(line: string): Value | undefined {
   try {
     return JSON.parse(line) as Value;
-  } catch {
-    return undefined;
+  } catch (error) {
+    if (error instanceof SyntaxError) return undefined;
+    throw error;
   }
 }

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, statfsSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { dirname, join, relative } from "node:path";
+import { NO_SUCH_PATH, unless } from "../../../actors/basics/errors.js";
 import { invalidInput } from "../../../actors/basics/validation.js";
 import type { Resources } from "../../../machines/job-spec.js";
 
@@ -36,11 +37,11 @@ function visibleGpus(): string[] | undefined {
 
 /** A container has device files for just the GPUs that it was given, and no slow tool has to be asked. */
 function countGpus(root: string): number {
-  return orElse([], () => readdirSync(join(root, "dev"))).filter((name) => /^nvidia\d+$/.test(name)).length;
+  return (unless(UNTOLD, () => readdirSync(join(root, "dev"))) ?? []).filter((name) => /^nvidia\d+$/.test(name)).length;
 }
 
 function freeDiskBytes(path: string): number {
-  const { bavail = 0, bsize = 0 } = orElse(undefined, () => statfsSync(path)) ?? {};
+  const { bavail = 0, bsize = 0 } = unless(UNTOLD, () => statfsSync(path)) ?? {};
   return bavail * bsize;
 }
 
@@ -88,14 +89,8 @@ function quotaOf(group: string): number {
   return cpus > 0 ? cpus : Number.POSITIVE_INFINITY;
 }
 
-const read = (folder: string, file: string): string =>
-  orElse("", () => readFileSync(join(folder, file), "utf8").trim());
-
 /** What a system does not tell, it is taken not to have. */
-function orElse<Value>(fallback: Value, ask: () => Value): Value {
-  try {
-    return ask();
-  } catch {
-    return fallback;
-  }
-}
+const UNTOLD = [...NO_SUCH_PATH, "ENOSYS", "ENODEV", "EINVAL"];
+
+const read = (folder: string, file: string): string =>
+  unless(UNTOLD, () => readFileSync(join(folder, file), "utf8").trim()) ?? "";

@@ -1,7 +1,7 @@
 import type { LaneSlots } from "../../jobs/executor.js";
 import type { Demand } from "./demand.js";
-import { InOrder } from "./in-order.js";
 import type { Ticket } from "./ready-queue.js";
+import { Sequencer } from "./sequencer.js";
 
 // Enough work to cover a round trip through the store and a supervisor. Slower jobs gain nothing, and get none.
 const WORK_AHEAD_MS = 60;
@@ -28,9 +28,9 @@ export class Lane<Job> implements LaneSlots {
   readonly demand: Demand;
   readonly members = new Set<Grant<Job>>();
   /** Members reach the executor in queue order. */
-  readonly launches = new InOrder();
+  readonly launches = new Sequencer();
   /** Their starts and ends are stored in the order they happened, so no more show as RUNNING than there are slots. */
-  readonly reports = new InOrder();
+  readonly reports = new Sequencer();
   width = 0;
   lowestPriorityAhead = Number.POSITIVE_INFINITY;
   isRecalling = false;

@@ -14,9 +14,9 @@ export interface Ticket<Job> {
   isQueued: boolean;
 }
 
-type Order = Pick<Ticket<unknown>, "seq" | "priority">;
+type Rank = Pick<Ticket<unknown>, "seq" | "priority">;
 
-const compareTickets = (a: Order, b: Order): number => b.priority - a.priority || a.seq - b.seq;
+const compareTickets = (a: Rank, b: Rank): number => b.priority - a.priority || a.seq - b.seq;
 
 /** The waiting jobs of one size class, by priority and then first come. */
 class Line<Job> {

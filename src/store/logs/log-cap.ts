@@ -1,4 +1,5 @@
 import { closeSync, existsSync, openSync, readFileSync, rmSync, statSync, writeFileSync, writeSync } from "node:fs";
+import { NO_ROOM, tolerate, warn } from "../../../actors/basics/errors.js";
 import { PRIVATE_FILE } from "../../system/durable-files.js";
 
 const LONGEST_TAIL_BYTES = 1024 * 1024;
@@ -34,7 +35,9 @@ export class CappedLog {
   write(chunk: Uint8Array): void {
     try {
       for (let done = 0; done < chunk.length; ) done += this.writeSome(chunk.subarray(done));
-    } catch {}
+    } catch (error) {
+      tolerate(error, ...NO_ROOM);
+    }
   }
 
   /** Returns how many bytes it took. After a throw, the same bytes can be offered again. */
@@ -83,8 +86,9 @@ export function appendHeldOutput(logPath: string): void {
     const wrapped = held >= size ? [tail.subarray(oldest)] : [];
     overwrite(tailPath, encode([position]), LOG_BYTES);
     overwrite(logPath, Buffer.concat([notice, ...wrapped, tail.subarray(RING, oldest)]), position);
-  } catch {
+  } catch (error) {
     // The attempt's result stands without the end of its log.
+    warn(`add the end of the output to ${logPath}`, error);
   }
   rmSync(tailPath, { force: true });
 }

@@ -1,7 +1,7 @@
 import { closeSync, readdirSync } from "node:fs";
 import { HAS_PROC, readProc } from "./process-table.js";
 
-const O_CLOEXEC = 0o2000000;
+export const O_CLOEXEC = 0o2000000;
 
 /**
  * Closes what the host's own parent left open, such as a wrapper script's lock, which would otherwise be held for as

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { tolerate, unless } from "../../../actors/basics/errors.js";
 
 export const HAS_PROC = process.platform === "linux";
 
@@ -19,12 +20,10 @@ export interface ProcessRow {
 const statBuffer = Buffer.allocUnsafe(1024);
 
 /** A process can vanish, or be another user's, at any read. Both mean that it has nothing to say. */
+export const UNREADABLE = ["ENOENT", "ESRCH", "EACCES", "EPERM"];
+
 export function readProc(pid: number, file: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "latin1");
-  } catch {
-    return "";
-  }
+  return unless(UNREADABLE, () => readFileSync(`/proc/${pid}/${file}`, "latin1")) ?? "";
 }
 
 /** Linux only. This runs for every command, so it spares the calls and buffers of `readFileSync`. */
@@ -34,7 +33,8 @@ export function readProcess(pid: number): ProcessRow | undefined {
   try {
     fd = openSync(`/proc/${pid}/stat`, "r");
     stat = statBuffer.toString("latin1", 0, readSync(fd, statBuffer));
-  } catch {
+  } catch (error) {
+    tolerate(error, ...UNREADABLE);
     return undefined;
   } finally {
     if (fd !== undefined) closeSync(fd);
@@ -110,11 +110,5 @@ export function tokensOf(pid: number): string[] {
 
 /** The files that a process has as its stdout and stderr. */
 export function outputsOf(pid: number): string[] {
-  return [1, 2].flatMap((fd) => {
-    try {
-      return readlinkSync(`/proc/${pid}/fd/${fd}`);
-    } catch {
-      return [];
-    }
-  });
+  return [1, 2].flatMap((fd) => unless(UNREADABLE, () => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? []);
 }

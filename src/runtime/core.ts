@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { orIf } from "../../actors/basics/errors.js";
 import { Inspection } from "../../actors/inspection/inspection.js";
 import { listenerOf } from "../../actors/inspection/listener.js";
 import { Monitor } from "../../actors/monitoring/monitor.js";
@@ -14,6 +15,7 @@ import { Dispatcher } from "../queue/dispatcher.js";
 import { type Capacity, detectCapacity } from "../queue/scheduler/capacity.js";
 import { amountsOf } from "../queue/scheduler/demand.js";
 import { ResourcePool } from "../queue/scheduler/resource-pool.js";
+import { Deleter } from "../store/deleter.js";
 import { JOURNAL_FILE } from "../store/journal-format.js";
 import { readLastLines } from "../store/logs/last-lines.js";
 import { openStateFolder, type StateFolder } from "../store/state-folder.js";
@@ -25,7 +27,7 @@ import { Intake } from "./intake.js";
 import type { CloseMode, Settings } from "./options.js";
 import { Placement } from "./placement.js";
 
-export interface Audience {
+export interface EventSink {
   wants(event: JobEventName): boolean;
   announce(event: JobEventName, info: JobInfo): void;
 }
@@ -34,7 +36,7 @@ const HANDOVER_TIMEOUT_MS = 5000;
 const RECHECK_MS = 2;
 
 /** The parts of a runtime, wired together, and the order in which they open and close. */
-export class Engine {
+export class RuntimeCore {
   readonly folder: StateFolder;
   readonly store: Store;
   readonly registry = new Registry();
@@ -43,44 +45,47 @@ export class Engine {
   readonly actors: ActorSystem;
   readonly dispatcher: Dispatcher;
   readonly intake: Intake;
+  readonly deleter: Deleter;
   readonly values: ValueFiles;
   readonly housekeeper: Housekeeper;
   readonly #placement: Placement;
   readonly #supervisors: SupervisorPool;
-  #audience: Audience | undefined;
+  #sink: EventSink | undefined;
   /** What recovery found, kept until the caller has had a chance to listen. */
-  #earlyNews: [JobEventName, JobInfo][] | undefined = [];
+  #earlyEvents: [JobEventName, JobInfo][] | undefined = [];
 
-  static async open(settings: Settings): Promise<Engine> {
+  static async open(settings: Settings): Promise<RuntimeCore> {
     const supervisorEntry = entryPath("supervisor-thread");
     const folder = await openStateFolder(settings.stateDir);
-    let engine: Engine | undefined;
+    let core: RuntimeCore | undefined;
     try {
       const capacity = detectCapacity(settings.resources ?? {}, folder.path);
-      const store = await Store.open(folder.isTemporary ? undefined : join(folder.path, JOURNAL_FILE));
-      engine = new Engine(settings, folder, store, supervisorEntry, capacity);
-      await engine.#recover();
+      const values = new ValueFiles(folder);
+      const store = await Store.open(folder.isTemporary ? undefined : join(folder.path, JOURNAL_FILE), values);
+      core = new RuntimeCore(settings, folder, store, values, supervisorEntry, capacity);
+      await core.#recover();
     } catch (error) {
-      await (engine ? engine.#shutDown() : folder.release());
+      await (core ? core.#shutDown() : folder.release());
       throw error;
     }
-    if (!settings.paused) engine.dispatcher.scheduler.resume();
-    return engine;
+    if (!settings.paused) core.dispatcher.scheduler.resume();
+    return core;
   }
 
   private constructor(
     settings: Settings,
     folder: StateFolder,
     store: Store,
+    values: ValueFiles,
     supervisorEntry: string,
     capacity: Capacity,
   ) {
     this.folder = folder;
     this.store = store;
-    this.values = new ValueFiles(folder);
+    this.values = values;
     this.#placement = new Placement(settings, folder);
     this.monitor = new Monitor(settings.pingTimeoutMs);
-    this.inspection.tap.addSource(() => [this.monitor]);
+    this.inspection.observer.addSource(() => [this.monitor]);
     if (settings.inspect) this.inspection.subscribe(listenerOf(settings.inspect));
     const { registry, monitor, inspection } = this;
     this.actors = new ActorSystem({ registry, monitor, inspection, entry: entryPath("actor-thread") }, settings);
@@ -102,15 +107,16 @@ export class Engine {
       registry: this.registry,
       announce: (event, job) => this.#announce(event, job),
     });
-    this.intake = new Intake(store, this.#placement, folder.path, this.values);
-    const { intake, dispatcher } = this;
-    this.housekeeper = new Housekeeper(settings, { folder, table: store.table, intake, dispatcher });
+    this.deleter = new Deleter(store, folder.path, values);
+    this.intake = new Intake(store, this.#placement, this.deleter, values);
+    const { deleter, dispatcher } = this;
+    this.housekeeper = new Housekeeper(settings, { folder, table: store.table, deleter, dispatcher });
   }
 
-  announceTo(audience: Audience): void {
-    this.#audience = audience;
-    if (this.#earlyNews?.length === 0) this.#earlyNews = undefined;
-    else setImmediate(() => this.#tellEarlyNews());
+  announceTo(sink: EventSink): void {
+    this.#sink = sink;
+    if (this.#earlyEvents?.length === 0) this.#earlyEvents = undefined;
+    else setImmediate(() => this.#emitEarlyEvents());
   }
 
   async pause(): Promise<void> {
@@ -122,7 +128,7 @@ export class Engine {
   async close(mode: CloseMode): Promise<void> {
     try {
       // Submits that are on their way count as made. Under load the store is never idle, so this waits only for them.
-      await this.store.request([]).catch(() => {});
+      await this.store.request([]).catch(orIf(undefined, "STATE_WRITE_FAILED"));
       if (mode === "detach") await this.#handOver();
       else await this.#finishAll(mode);
     } finally {
@@ -150,8 +156,8 @@ export class Engine {
 
   async #finishAll(mode: "stop" | "wait"): Promise<void> {
     const { dispatcher } = this;
-    const jobs = dispatcher.unfinished();
-    const ends = Promise.allSettled(jobs.map((job) => dispatcher.endOf(job)));
+    const jobs = dispatcher.jobs.all().map(({ record }) => record);
+    const ends = Promise.allSettled(jobs.map((job) => dispatcher.jobs.endOf(job)));
     if (mode === "wait") {
       dispatcher.giveUpOnMisfits();
       dispatcher.scheduler.resume();
@@ -164,7 +170,7 @@ export class Engine {
 
   async #shutDown(): Promise<void> {
     await this.store.settle();
-    this.#tellEarlyNews();
+    this.#emitEarlyEvents();
     this.dispatcher.close();
     await Promise.all([this.#placement.environments.close(), this.housekeeper.close()]);
     const closings = [this.actors, this.#supervisors, this.monitor, this.store, ...this.#placement.executors];
@@ -175,23 +181,23 @@ export class Engine {
   }
 
   #everyAssignment(holds: (assignment: Assignment) => boolean): boolean {
-    return [...this.dispatcher.assignments].every(holds);
+    return [...this.dispatcher.admissions.assignments.values()].every(holds);
   }
 
   /** For the rare waits of opening, pausing and closing, which are not worth a check on every job's path. */
   async #until(condition: () => boolean): Promise<void> {
-    while (!condition() && !this.store.writeError && !this.dispatcher.isClosed) await delay(RECHECK_MS);
+    while (!condition() && !this.store.writeError && !this.dispatcher.jobs.isClosed) await delay(RECHECK_MS);
   }
 
   #announce(event: JobEventName, job: JobRecord): void {
     this.housekeeper.follow(event, job);
-    if (this.#earlyNews) this.#earlyNews.push([event, this.dispatcher.infoOf(job)]);
-    else if (this.#audience?.wants(event)) this.#audience.announce(event, this.dispatcher.infoOf(job));
+    if (this.#earlyEvents) this.#earlyEvents.push([event, this.dispatcher.infoOf(job)]);
+    else if (this.#sink?.wants(event)) this.#sink.announce(event, this.dispatcher.infoOf(job));
   }
 
-  #tellEarlyNews(): void {
-    const news = this.#earlyNews ?? [];
-    this.#earlyNews = undefined;
-    for (const [event, info] of news) this.#audience?.announce(event, info);
+  #emitEarlyEvents(): void {
+    const news = this.#earlyEvents ?? [];
+    this.#earlyEvents = undefined;
+    for (const [event, info] of news) this.#sink?.announce(event, info);
   }
 }

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { NO_ROOM, orIf, tolerate } from "../../actors/basics/errors.js";
 import type { JobRecord } from "../jobs/records.js";
 import { needsSetUp } from "../jobs/runtime-env.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../system/durable-files.js";
@@ -17,7 +18,7 @@ const REMOVALS_AT_ONCE = 4;
  * Removes the logs and working copies of deleted jobs. A note of which are due is kept meanwhile, for the runtime that
  * follows a crash. Sweeping away whatever has no job would cost every open a scan, and a salvaged folder its last logs.
  */
-export class JobFiles {
+export class JobFileRemover {
   readonly #stateDir: string;
   readonly #notes: string;
   readonly #table: JobTable;
@@ -38,15 +39,16 @@ export class JobFiles {
     try {
       mkdirSync(this.#notes, { recursive: true, mode: PRIVATE_DIRECTORY });
       writeFileSync(note, keys.map((key) => `${key}\n`).join(""), { mode: PRIVATE_FILE });
-    } catch {
-      // The disk may be full, and deleting is the remedy.
+    } catch (error) {
+      // Deleting is the remedy for that.
+      tolerate(error, ...NO_ROOM);
     }
     await commit().finally(() => this.#carryOut(note, keys));
   }
 
   /** Finishes the removals that a crash interrupted. */
   async recover(): Promise<void> {
-    for (const name of await readdir(this.#notes).catch(() => [])) {
+    for (const name of await readdir(this.#notes).catch(orIf([], "ENOENT"))) {
       if (!FILE_KEY.test(name)) continue;
       const note = join(this.#notes, name);
       await this.#carryOut(

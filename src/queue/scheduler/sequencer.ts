@@ -4,7 +4,7 @@ export interface Turn {
 }
 
 /** Puts back in order what separate supervisors, answering at their own pace, would shuffle. */
-export class InOrder {
+export class Sequencer {
   #first: Turn | undefined;
   #last: Turn | undefined;
 

@@ -1,14 +1,14 @@
 import type { LaneSlots } from "../../jobs/executor.js";
 
-interface Lane<Item> {
+interface LaneQueue<Item> {
   width: number;
   running: number;
   waiting: Set<Item>;
 }
 
 /** Holds work that was handed out ahead, and lets each piece go, in order, as a slot of its lane comes free. */
-export class Lanes<Item> {
-  readonly #lanes = new Map<number, Lane<Item>>();
+export class LaneQueues<Item> {
+  readonly #lanes = new Map<number, LaneQueue<Item>>();
   readonly #start: (item: Item) => void;
   #isFilling = false;
 
