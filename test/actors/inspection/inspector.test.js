@@ -187,3 +187,13 @@ test("a listener that throws does not disturb jobs", async () => {
   expect(await host.heard()).toEqual(["SUCCEEDED", true]);
   await expect(openRuntime({ inspect: true })).rejects.toMatchObject({ code: "INVALID_INPUT", field: "inspect" });
 });
+
+test("a job that ends without being admitted is shown too", async () => {
+  const viewer = createViewer();
+  const runtime = await openRuntime({ inspect: viewer.listen, paused: true });
+  await runtime.run({ id: "huge", entrypoint: "true", resources: { cpus: 100 } });
+  await (await runtime.submit({ id: "unwanted", entrypoint: "true" })).stop();
+  expect(viewer.named("huge").events[0].snapshot.value).toEqual({ PENDING: "queued" });
+  expect(viewer.named("huge").snapshot).toMatchObject({ value: "FAILED", status: "done" });
+  expect(viewer.named("unwanted").snapshot).toMatchObject({ value: "STOPPED", status: "done" });
+});
