@@ -1,5 +1,7 @@
-import { readdirSync, rmSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
 import { build } from "esbuild";
+import { licencesOf } from "./esbuild.licences.js";
 import { buildPage } from "./esbuild.web.js";
 
 // Each file in src/entries is the first module of a thread or process.
@@ -7,10 +9,40 @@ const entries = readdirSync("src/entries").map((file) => [file.replace(/\.ts$/, 
 
 rmSync("dist", { recursive: true, force: true });
 
-const forNode = { bundle: true, packages: "external", platform: "node", target: "node20.20", logLevel: "warning" };
+// Users install what the runtime itself needs. Any other library that the source imports is bundled, in a chunk that
+// only the server, a client or the command loads.
+const { dependencies, optionalDependencies, peerDependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+const installed = Object.keys({ ...dependencies, ...optionalDependencies, ...peerDependencies });
+
+// Fastify loads these only for its logger, its own schemas and `inject`, none of which the server uses.
+const unused = ["pino", "@fastify/ajv-compiler", "@fastify/fast-json-stringify-compiler", "light-my-request"];
+
+/** Bundled CommonJS asks for Node's own modules with `require`, which an ES module does not have. */
+const requireBuiltins = {
+  name: "require-builtins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[^.]/ }, ({ kind, path }) =>
+      kind === "require-call" && isBuiltin(path) ? { path, namespace: "builtin" } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule(${JSON.stringify(path)});`,
+    }));
+  },
+};
+
+const forNode = {
+  bundle: true,
+  external: [...installed, ...unused],
+  // The CommonJS build of jsonc-parser hides its imports from a bundler.
+  alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+  platform: "node",
+  target: "node20.20",
+  metafile: true,
+  logLevel: "warning",
+};
 
 // Bundling our own modules spares every thread and process the cost of resolving them one by one.
-await build({
+const library = await build({
   ...forNode,
   entryPoints: {
     index: "src/index.ts",
@@ -25,16 +57,23 @@ await build({
   chunkNames: "chunks/[name]-[hash]",
   splitting: true,
   format: "esm",
+  plugins: [requireBuiltins],
 });
 
 // src/entries/cli.ts says why the command line has a second build.
-await build({
+const cliClient = await build({
   ...forNode,
   entryPoints: ["src/cli/main.ts"],
   outfile: "dist/cli-client.cjs",
   format: "cjs",
-  external: ["./run.js", "./serve.js", "./salvage.js"],
+  // Every command parses all of it. Names are kept, for stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  external: [...forNode.external, "./run.js", "./serve.js", "./salvage.js"],
   define: { "import.meta.url": "__filename" },
 });
+
+writeFileSync("dist/licences.txt", licencesOf(library, cliClient));
 
 await buildPage();

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { copyFile, readFile, writeFile } from "node:fs/promises";
+import { copyFile, writeFile } from "node:fs/promises";
 import { build } from "esbuild";
+import { licencesOf } from "./esbuild.licences.js";
 
 const CACHE = "node_modules/.cache/troupe";
-const BUNDLED_PACKAGES = ["preact", "xstate", "anser", "elkjs"];
 
 /** Laying out the job machine here spares the page 1.6 MB. It takes a second, so it is redone only after a change. */
 async function jobChart() {
@@ -26,15 +26,8 @@ async function jobChart() {
   return readFileSync(path, "utf8");
 }
 
-async function noticeFor(name) {
-  const folder = `node_modules/${name}`;
-  const { version } = JSON.parse(await readFile(`${folder}/package.json`, "utf8"));
-  const licence = await readFile(`${folder}/${existsSync(`${folder}/LICENSE`) ? "LICENSE" : "LICENSE.md"}`, "utf8");
-  return `${name} ${version}, source at https://www.npmjs.com/package/${name}\n\n${licence}`;
-}
-
 export async function buildPage() {
-  await build({
+  const page = await build({
     entryPoints: {
       page: "src/web/main.tsx",
       "machines-worker": "src/web/machines-worker.ts",
@@ -44,6 +37,7 @@ export async function buildPage() {
     define: { JOB_CHART: await jobChart() },
     bundle: true,
     minify: true,
+    metafile: true,
     format: "esm",
     target: ["chrome123", "firefox124", "safari17.5"],
     logLevel: "warning",
@@ -53,6 +47,6 @@ export async function buildPage() {
     copyFile("src/web/icon.svg", "dist/web/icon.svg"),
     // For users' own machines, and fetched only when one is shown.
     copyFile("node_modules/elkjs/lib/elk-worker.min.js", "dist/web/layout-worker.js"),
-    writeFile("dist/web/licences.txt", (await Promise.all(BUNDLED_PACKAGES.map(noticeFor))).join("\n\n")),
+    writeFile("dist/web/licences.txt", licencesOf(page)),
   ]);
 }

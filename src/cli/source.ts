@@ -1,5 +1,4 @@
 import { createReadStream } from "node:fs";
-import { getBOMEncoding, legacyHookDecode, TextDecoder } from "@exodus/bytes/encoding-lite.js";
 import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { formatSize } from "../system/quantities.js";
 import { CliError } from "./cli-error.js";
@@ -8,6 +7,7 @@ export const STANDARD_INPUT = "-";
 
 const MAX_FILE_BYTES = 64 * 1024 * 1024;
 const MISTAKES_SHOWN = 20;
+const ENCODING_OF_MARK: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 
 const READ_PROBLEMS: Record<string, string> = {
   ENOENT: "there is no such file",
@@ -26,9 +26,10 @@ export class Source {
   static async read(path: string): Promise<Source> {
     const name = path === STANDARD_INPUT ? "stdin" : path;
     const bytes = await readBytes(path, name);
-    const source = new Source(name, legacyHookDecode(bytes));
+    const encoding = ENCODING_OF_MARK[bytes.toString("hex", 0, 2)] ?? "utf-8";
+    const source = new Source(name, new TextDecoder(encoding).decode(bytes));
     try {
-      new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
+      new TextDecoder(encoding, { fatal: true }).decode(bytes);
     } catch {
       source.note(source.text.indexOf("\ufffd"), "This is not UTF-8 text. Save the file as UTF-8.");
     }

@@ -1,4 +1,3 @@
-import { createRequire } from "node:module";
 import { columnsOf, paintFor, printable, type Style } from "./terminal.js";
 
 export type Cell = string | { text: string; style: Style | undefined };
@@ -19,7 +18,8 @@ let stringWidth: ((text: string) => number) | undefined;
 /** How many cells of a terminal the text takes. Unicode's tables load slowly, so plain text does without them. */
 export function widthOf(text: string): number {
   if (/^[ -~]*$/.test(text)) return text.length;
-  stringWidth ??= createRequire(import.meta.url)("string-width").default as (text: string) => number;
+  // The build bundles it, and runs it only here.
+  stringWidth ??= require("string-width").default as (text: string) => number;
   return stringWidth(text);
 }
 

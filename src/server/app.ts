@@ -56,6 +56,7 @@ function createFramework({ tls, onError }: ServeSettings): FastifyInstance {
       exposeHeadRoutes: false,
       routerOptions: { maxParamLength: LONGEST_PATH_PART, ignoreTrailingSlash: true },
       frameworkErrors: fail,
+      schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
     }) as unknown as FastifyInstance;
   } catch (error) {
     throw tls ? invalidInput("tls", `must be a certificate and its key (${messageOf(error)})`) : error;
@@ -65,6 +66,11 @@ function createFramework({ tls, onError }: ServeSettings): FastifyInstance {
   app.removeAllContentTypeParsers();
   app.addContentTypeParser("*", { parseAs: "buffer" }, async (_request: unknown, body: Buffer) => parseJson(body));
   return app;
+}
+
+/** The build leaves Fastify's schema compilers out. */
+function noCompiler(): never {
+  throw new Error("A route checks its input with Valibot, and takes no `schema`.");
 }
 
 function parseJson(body: Buffer): unknown {

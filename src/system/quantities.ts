@@ -1,17 +1,25 @@
-import ms from "ms";
-
 // A bare number is refused: 90 is seconds to some tools, minutes to others and milliseconds to JavaScript.
 export const DURATION_RULE = "must be a duration with a unit, such as 500ms, 90s, 1h30m or 7d";
 export const SIZE_RULE = "must be a size with a unit, such as 512MB or 2GB";
 
 const SIZE_PREFIXES = ["", "K", "M", "G", "T", "P"];
+const TIME_UNITS: [spellings: RegExp, ms: number][] = [
+  [/^(ms|msecs?|milliseconds?)$/i, 1],
+  [/^(s|secs?|seconds?)$/i, 1000],
+  [/^(m|mins?|minutes?)$/i, 60_000],
+  [/^(h|hrs?|hours?)$/i, 3_600_000],
+  [/^(d|days?)$/i, 86_400_000],
+  [/^(w|weeks?)$/i, 7 * 86_400_000],
+  [/^(y|yrs?|years?)$/i, 365.25 * 86_400_000],
+];
 
 /** In milliseconds, or undefined for anything that breaks `DURATION_RULE`. */
 export function parseDuration(text: string): number | undefined {
   if (text === "0") return 0;
   if (text.length > 100 || !/^(\s*\d*\.?\d+ ?[a-z]+)+\s*$/i.test(text)) return undefined;
-  const terms = text.match(/[\d.]+ ?[a-z]+/gi) ?? [];
-  const total = terms.reduce((sum, term) => sum + ms(term as ms.StringValue), 0);
+  let total = 0;
+  for (const [, amount, unit = ""] of text.matchAll(/([\d.]+) ?([a-z]+)/gi))
+    total += Number(amount) * (TIME_UNITS.find(([spellings]) => spellings.test(unit))?.[1] ?? Number.NaN);
   return Number.isNaN(total) ? undefined : Math.round(total);
 }
 

@@ -1,10 +1,13 @@
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { examplesIn } from "../support/docs.js";
 import { ROOT } from "../support/host.js";
+
+/** Troupe included, and less the optional ones, which differ by platform. */
+const MOST_PACKAGES = 38;
 
 const scratch = mkdtempSync(join(tmpdir(), "troupe-package-"));
 const checkout = join(scratch, "checkout");
@@ -47,6 +50,30 @@ test.each([
   const run = runIn(await projectWith(name, ...installArgs));
   expect((await run`node example.js`).stdout).toMatch(/^hello from \w+\nSUCCEEDED$/);
   expect((await run`npx --no troupe run -- echo hi`).stdout).toBe("hi");
+});
+
+test("an install is small, suits Node 20, and needs nothing more to serve", async () => {
+  const cwd = await projectWith("small", packed, "--engine-strict", "--omit=optional");
+  const run = runIn(cwd);
+  const installed = (await run`npm ls --all --parseable --omit=optional`).stdout.split("\n").slice(1);
+  expect(installed.length).toBeLessThanOrEqual(MOST_PACKAGES);
+  expect(readFileSync(join(cwd, "node_modules/troupe/dist/licences.txt"), "utf8")).toMatch(/^fastify \d/m);
+
+  const troupe = (...args) => run("node_modules/.bin/troupe", args);
+  const server = troupe("serve", "--port", "0", "--state-dir", "state");
+  onTestFinished(async () => {
+    server.kill();
+    await server;
+  });
+  await expect.poll(() => existsSync(join(cwd, "state/server.json"))).toBe(true);
+  const { address, token } = JSON.parse(readFileSync(join(cwd, "state/server.json"), "utf8"));
+  for (const path of ["/", "/metrics", "/v1/openapi.json"])
+    expect((await fetch(address + path, { headers: { authorization: `Bearer ${token}` } })).status, path).toBe(200);
+  writeFileSync(join(cwd, "jobs.yaml"), "- echo 你好");
+  writeFileSync(join(cwd, "jobs.json"), '["echo hi"]');
+  expect((await troupe("submit", "--state-dir", "state", "--follow", "-f", "jobs.yaml")).stdout).toBe("你好");
+  expect((await troupe("submit", "--state-dir", "state", "--follow", "-f", "jobs.json")).stdout).toBe("hi");
+  expect((await troupe("list", "--state-dir", "state")).stdout).toContain("echo 你好");
 });
 
 test("the package passes publint", async () => {
