@@ -10,7 +10,7 @@ const FAILURES_SHOWN = 20;
 const NAME_WIDTH = 100;
 const MARKS = { SUCCEEDED: "✓", FAILED: "✗", STOPPED: "■" };
 
-export interface BatchOptions {
+export interface ReportOptions {
   total: number;
   /** Whether a job's id means something to the reader. Any other job goes by its command. */
   isNamed(id: string): boolean;
@@ -22,7 +22,7 @@ const wasSkipped = ({ errorType }: FinishedJobInfo): boolean => errorType === "J
 
 /** Tells how a batch is going and how it ended, on standard error. Jobs' own output goes to standard output. */
 export class BatchReport {
-  readonly #options: BatchOptions;
+  readonly #options: ReportOptions;
   readonly #paint = paintFor(process.stderr);
   readonly #startedAt = Date.now();
   readonly #running = new Map<string, string>();
@@ -32,7 +32,7 @@ export class BatchReport {
   #done = 0;
   #printing: Promise<void> = Promise.resolve();
 
-  constructor(options: BatchOptions) {
+  constructor(options: ReportOptions) {
     this.#options = options;
     const { total } = options;
     const tally = () => ({ total, done: this.#done, failed: this.#counts.failed, running: this.#running.values() });

@@ -35,7 +35,7 @@ interface ServeFlags extends ResourceFlags {
   eventLog?: boolean;
 }
 
-const FAREWELLS: Record<CloseMode, (jobs: string) => string> = {
+const EXIT_REMARKS: Record<CloseMode, (jobs: string) => string> = {
   detach: (jobs) => `Leaving ${jobs} for the next server. Commands that are running go on meanwhile.`,
   stop: (jobs) => `Stopping ${jobs}.`,
   wait: (jobs) => `Waiting for ${jobs}. Press Ctrl-C again to leave at once.`,
@@ -59,7 +59,7 @@ export async function serveFolder(flags: ServeFlags): Promise<number> {
 
     const { onExit: jobs = "detach" } = flags;
     const { PENDING, RUNNING } = (await runtime.stats()).jobs;
-    if (PENDING + RUNNING > 0) remark(FAREWELLS[jobs](counted(PENDING + RUNNING, "unfinished job")));
+    if (PENDING + RUNNING > 0) remark(EXIT_REMARKS[jobs](counted(PENDING + RUNNING, "unfinished job")));
     // Clients stay to see the end of jobs that are stopped or waited for.
     if (jobs === "detach") await server.close();
     // Leaving early is safe: the next server takes over as it would after a crash.

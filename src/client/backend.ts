@@ -21,7 +21,7 @@ export interface Backend {
   requestStopOfAll(): Promise<JobInfo[]>;
   rerun(job: JobRef, options: { id?: string }): Promise<JobRef>;
   /** What a finished function returned or threw. */
-  outcome(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }>;
+  functionResult(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }>;
   streamLogs(job: JobRef, options: LogOptions & { follow?: boolean }): AsyncIterable<Uint8Array>;
   close(): void;
 }

@@ -77,7 +77,7 @@ export class RayBackend implements Backend {
     throw notInRay("rerun");
   }
 
-  async outcome(): Promise<never> {
+  async functionResult(): Promise<never> {
     throw notInRay("function jobs");
   }
 

@@ -42,7 +42,7 @@ export class RemoteJob implements Job {
   async result(options?: WaitOptions): Promise<unknown> {
     const info = await this.wait(options);
     const { value, ...thrown } =
-      info.module === undefined ? {} : await this.#backend.outcome(this.#ref, options?.signal);
+      info.module === undefined ? {} : await this.#backend.functionResult(this.#ref, options?.signal);
     if (info.status !== "SUCCEEDED") throw new JobError(info, thrown);
     return value;
   }

@@ -79,9 +79,9 @@ export class TroupeBackend implements Backend {
     });
   }
 
-  async outcome(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }> {
-    const { decodeOutcome } = await import("../protocol/values.js");
-    return decodeOutcome(await this.http.bytes({ path: pathOf(job, "/result", { encoding: "v8" }), signal }));
+  async functionResult(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }> {
+    const { decodeResult } = await import("../protocol/values.js");
+    return decodeResult(await this.http.bytes({ path: pathOf(job, "/result", { encoding: "v8" }), signal }));
   }
 
   async *streamLogs(job: JobRef, { signal, ...options }: LogOptions & { follow?: boolean }): AsyncGenerator<Buffer> {

@@ -1,12 +1,12 @@
 import type { ClusterAdapter } from "./adapter.js";
-import type { Flight } from "./flight.js";
+import type { TrackedTask } from "./tracked-task.js";
 import { WorkQueue } from "./work-queue.js";
 
-/** Cancels the flights that are no longer wanted, again and again until they are over. */
+/** Cancels the tasks that are no longer wanted, again and again until they are over. */
 export class Canceller {
   /** Holds one item at most: all of the cancels that are due go together. */
   readonly queue: WorkQueue<"due">;
-  readonly unwanted = new Set<Flight>();
+  readonly unwanted = new Set<TrackedTask>();
   readonly #adapter: ClusterAdapter;
 
   constructor(adapter: ClusterAdapter, retryMs: number, signal: AbortSignal) {
@@ -22,21 +22,21 @@ export class Canceller {
     // Stops that were asked for together arrive within one turn.
     await new Promise(setImmediate);
     const now = Date.now();
-    const due = { gentle: [] as Flight[], forced: [] as Flight[] };
-    for (const flight of this.unwanted) {
-      const kind = flight.dueCancel(now);
-      if (kind) due[kind].push(flight);
+    const due = { gentle: [] as TrackedTask[], forced: [] as TrackedTask[] };
+    for (const task of this.unwanted) {
+      const kind = task.dueCancel(now);
+      if (kind) due[kind].push(task);
     }
-    for (const flights of Object.values(due)) {
-      if (flights.length === 0) continue;
-      for (const flight of flights) {
-        const { isCancelled, failure } = flight.receipt;
+    for (const tasks of Object.values(due)) {
+      if (tasks.length === 0) continue;
+      for (const task of tasks) {
+        const { isCancelled, failure } = task.receipt;
         // A job is stopped even if the disk is full: it may be what filled it.
-        if (!isCancelled) await flight.note({ isCancelled: true, failure }).catch(() => {});
+        if (!isCancelled) await task.note({ isCancelled: true, failure }).catch(() => {});
       }
-      const force = flights === due.forced;
-      await this.#adapter.cancel(flights, { force, signal });
-      for (const flight of flights) flight.cancelSent(force);
+      const force = tasks === due.forced;
+      await this.#adapter.cancel(tasks, { force, signal });
+      for (const task of tasks) task.cancelSent(force);
     }
   }
 }

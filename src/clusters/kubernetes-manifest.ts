@@ -19,7 +19,7 @@ export interface PodSettings {
 // Process 1 ignores signals, and takes the container with it when it exits. So it passes a stop on to its process
 // group, and waits for the rest to leave. Its complaint about a signal is what tells that from an exit code. No
 // command may come before the `wait`: the shell could reap the job there, and would then not complain.
-const SHELL_LINE_KEEPER = `trap 'trap "" TERM; stopping=1; kill -s TERM 0' TERM
+const SHELL_LINE_INIT = `trap 'trap "" TERM; stopping=1; kill -s TERM 0' TERM
 /bin/sh -c "$1" 2>&1 &
 wait $! 2>/dev/termination-log
 code=$?
@@ -40,7 +40,7 @@ export function jobManifest({ key, attempt }: Task, settings: PodSettings): obje
   const { entrypoint, timeoutMs, stopGraceMs = DEFAULT_STOP_GRACE_MS } = spec;
   const { podSpec, container } = settings;
   const isShellLine = typeof entrypoint === "string";
-  const command = isShellLine ? ["/bin/sh", "-c", SHELL_LINE_KEEPER, "sh", entrypoint] : entrypoint;
+  const command = isShellLine ? ["/bin/sh", "-c", SHELL_LINE_INIT, "sh", entrypoint] : entrypoint;
   const env = Object.entries(attempt.env).map(([name, value]) => ({ name, value: literal(value) }));
   const labels = { ...settings.podLabels, "app.kubernetes.io/managed-by": "troupe", [KEY_LABEL]: key };
   const annotations = {

@@ -8,9 +8,9 @@ import { clusterExecutor } from "./cluster-executor.js";
 import { clusterFailures } from "./cluster-failures.js";
 import { submitErrorOf } from "./http-submit.js";
 import { ApiError, hasStatus, KubernetesApi } from "./kubernetes-api.js";
-import { Collection, keyOfObject } from "./kubernetes-collection.js";
 import { CONTAINER, jobManifest, KEY_LABEL } from "./kubernetes-manifest.js";
 import { endOf, isOver, NAME, observeJobWithoutPod, observePod } from "./kubernetes-status.js";
+import { keyOfObject, WatchedList } from "./kubernetes-watched-list.js";
 import { skipCopied } from "./log-copy.js";
 import { type ClusterOptions, clusterOptions, commonOptionsOf, text } from "./options.js";
 import { refuseBeyond } from "./refusals.js";
@@ -70,7 +70,7 @@ const STALL_MARGIN_BYTES = 2 * 2 ** 20;
 const BINARY_UNITS = ["", "Ki", "Mi", "Gi", "Ti"];
 
 /** What has been seen of a task. */
-interface Memory {
+interface Seen {
   podName?: string;
   /** A deleted pod takes its result with it, so the first that a watch hears of its end is kept. */
   lastPod?: V1Pod;
@@ -85,15 +85,15 @@ export function kubernetes(options: KubernetesOptions): Executor {
 
 function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): ClusterAdapter {
   const api = new KubernetesApi(settings);
-  const memories = new Map<string, Memory>();
-  const memoryOf = (key: string): Memory => memories.get(key) ?? (memories.set(key, {}).get(key) as Memory);
-  const pods = new Collection<V1Pod>(api, CORE, "pods", (pod, isDeleted) => {
-    const memory = memories.get(keyOfObject(pod));
-    if (memory && (isDeleted || isOver(pod))) memory.lastPod ??= pod;
+  const seenByKey = new Map<string, Seen>();
+  const seenOf = (key: string): Seen => seenByKey.get(key) ?? (seenByKey.set(key, {}).get(key) as Seen);
+  const pods = new WatchedList<V1Pod>(api, CORE, "pods", (pod, isDeleted) => {
+    const seen = seenByKey.get(keyOfObject(pod));
+    if (seen && (isDeleted || isOver(pod))) seen.lastPod ??= pod;
   });
-  const jobs = new Collection<V1Job>(api, BATCH, "jobs", (job, isDeleted) => {
-    const memory = memories.get(keyOfObject(job));
-    if (memory && isDeleted) memory.wasDeleted = true;
+  const jobs = new WatchedList<V1Job>(api, BATCH, "jobs", (job, isDeleted) => {
+    const seen = seenByKey.get(keyOfObject(job));
+    if (seen && isDeleted) seen.wasDeleted = true;
   });
   let metrics = { at: 0, bytesByPod: new Map<string, number>() };
 
@@ -142,7 +142,7 @@ function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): Clust
       ),
 
     async submit(task, signal) {
-      memoryOf(task.key);
+      seenOf(task.key);
       try {
         await api.call(BATCH, "jobs", { method: "POST", body: jobManifest(task, settings), signal });
       } catch (error) {
@@ -161,14 +161,14 @@ function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): Clust
       const observations = new Map<string, Observation>();
       for (const task of tasks) {
         const { key } = task;
-        const [job, pod, memory] = [jobByKey.get(key), podByKey.get(key), memoryOf(key)];
-        memory.podName = pod?.metadata?.name ?? memory.podName;
-        if (memory.lastPod) observations.set(key, endOf(memory.lastPod));
+        const [job, pod, seen] = [jobByKey.get(key), podByKey.get(key), seenOf(key)];
+        seen.podName = pod?.metadata?.name ?? seen.podName;
+        if (seen.lastPod) observations.set(key, endOf(seen.lastPod));
         else if (pod) observations.set(key, await observeLivePod(pod, task, signal));
         else if (job) {
           refusals ??= await listRefusals(signal);
           observations.set(key, observeJobWithoutPod(job, refusals.get(key), settings));
-        } else if (memory.wasDeleted) observations.set(key, { state: "ended", outcome: {}, wasCancelled: true });
+        } else if (seen.wasDeleted) observations.set(key, { state: "ended", outcome: {}, wasCancelled: true });
       }
       return observations;
     },
@@ -177,13 +177,13 @@ function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): Clust
       for (const { key } of tasks) {
         // Under any other policy the Job could vanish while its pod still ran.
         await remove(BATCH, `jobs/${key}`, { propagationPolicy: "Foreground" }, signal);
-        const podName = memoryOf(key).podName;
+        const podName = seenOf(key).podName;
         if (force && podName) await remove(CORE, `pods/${podName}`, { gracePeriodSeconds: "1" }, signal);
       }
     },
 
     async *readLog(task, { offset, follow, signal }) {
-      const { podName, lastPod } = memoryOf(task.key);
+      const { podName, lastPod } = seenOf(task.key);
       const name = podName ?? lastPod?.metadata?.name;
       if (!name || !task.hasStarted) return;
       const query = { container: CONTAINER, follow: String(follow) };
@@ -195,7 +195,7 @@ function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): Clust
     },
 
     async cleanUp(key, signal) {
-      memories.delete(key);
+      seenByKey.delete(key);
       await remove(BATCH, `jobs/${key}`, { propagationPolicy: "Background" }, signal);
     },
   };

@@ -6,13 +6,13 @@ import type { ClusterAdapter, Ended, Observation } from "./adapter.js";
 import { rest } from "./backoff.js";
 import { Canceller } from "./canceller.js";
 import { clusterFailures } from "./cluster-failures.js";
-import { Flight, keyOf } from "./flight.js";
 import { PollLoop } from "./poll-loop.js";
 import { Receipts } from "./receipts.js";
 import { Submitter } from "./submitter.js";
+import { keyOf, TrackedTask } from "./tracked-task.js";
 import { WorkQueue } from "./work-queue.js";
 
-const ENDINGS_AT_ONCE = 16;
+const CONCLUSIONS_AT_ONCE = 16;
 const CLEAN_UPS_AT_ONCE = 4;
 const CLEAN_UP_AGAIN_POLLS = 10;
 /** The longest that opening or closing a runtime waits for the engine. */
@@ -30,13 +30,13 @@ export class Tracker {
   readonly #adapter: ClusterAdapter;
   readonly #timing: Timing;
   readonly #receipts: Receipts;
-  readonly #flights = new Map<string, Flight>();
+  readonly #tasks = new Map<string, TrackedTask>();
   readonly #closer = new AbortController();
   readonly #signal = this.#closer.signal;
   readonly #submitter: Submitter;
   readonly #canceller: Canceller;
   readonly #polls: PollLoop;
-  readonly #endings: WorkQueue<[Flight, Ended]>;
+  readonly #conclusions: WorkQueue<[TrackedTask, Ended]>;
   readonly #cleanUps: WorkQueue<string>;
   #inherited = new Set<string>();
 
@@ -47,15 +47,17 @@ export class Tracker {
     setMaxListeners(0, this.#signal);
     const retryMs = timing.pollIntervalMs;
     this.#submitter = new Submitter(adapter, retryMs, this.#signal, {
-      accepted: (flight) => flight.isUnwanted && this.#canceller.sendDue(),
-      refused: (flight, ended) => this.#end(flight, ended),
+      accepted: (task) => task.isUnwanted && this.#canceller.sendDue(),
+      refused: (task, ended) => this.#end(task, ended),
     });
     this.#canceller = new Canceller(adapter, retryMs, this.#signal);
     this.#polls = new PollLoop(timing.pollIntervalMs, this.#signal, {
-      isBusy: () => this.#flights.size > 0,
+      isBusy: () => this.#tasks.size > 0,
       poll: () => this.#poll(),
     });
-    this.#endings = new WorkQueue({ width: ENDINGS_AT_ONCE, retryMs }, ([flight, end]) => this.#conclude(flight, end));
+    this.#conclusions = new WorkQueue({ width: CONCLUSIONS_AT_ONCE, retryMs }, ([task, end]) =>
+      this.#conclude(task, end),
+    );
     this.#cleanUps = new WorkQueue({ width: CLEAN_UPS_AT_ONCE, retryMs }, (key) => this.#cleanUp(key));
   }
 
@@ -68,17 +70,17 @@ export class Tracker {
   }
 
   start(attempt: Attempt, report: Reporter): void {
-    const flight = new Flight(this.#adapter, this.#receipts, attempt, report, "unsent");
-    this.#flights.set(flight.key, flight);
-    this.#submitter.offer(flight);
+    const task = new TrackedTask(this.#adapter, this.#receipts, attempt, report, "unsent");
+    this.#tasks.set(task.key, task);
+    this.#submitter.offer(task);
     void this.#polls.runWhileBusy();
   }
 
   attach(attempt: Attempt, report: Reporter): void {
-    const flight = new Flight(this.#adapter, this.#receipts, attempt, report, "unsure");
-    this.#flights.set(flight.key, flight);
-    if (this.#inherited.delete(flight.key)) Object.assign(flight.receipt, this.#receipts.read(flight.key));
-    if (flight.receipt.failure) this.stop(attempt, true);
+    const task = new TrackedTask(this.#adapter, this.#receipts, attempt, report, "unsure");
+    this.#tasks.set(task.key, task);
+    if (this.#inherited.delete(task.key)) Object.assign(task.receipt, this.#receipts.read(task.key));
+    if (task.receipt.failure) this.stop(attempt, true);
   }
 
   async recovered(): Promise<void> {
@@ -86,39 +88,39 @@ export class Tracker {
     this.#inherited.clear();
     const firstLook = this.#polls.pollNow().then(async () => {
       void this.#polls.runWhileBusy();
-      await this.#endings.drained();
+      await this.#conclusions.drained();
     });
     await withTimeout(firstLook, PATIENCE_MS, () => {});
   }
 
   stop(attempt: Attempt, force: boolean): void {
-    const flight = this.#flights.get(keyOf(attempt));
-    if (!flight) return;
-    flight.wishToEnd(force);
-    this.#canceller.unwanted.add(flight);
-    if (flight.custody === "unsent") flight.withdraw();
+    const task = this.#tasks.get(keyOf(attempt));
+    if (!task) return;
+    task.planCancel(force);
+    this.#canceller.unwanted.add(task);
+    if (task.phase === "unsent") task.withdraw();
     else this.#canceller.sendDue();
   }
 
   release(attempt: Attempt): void {
     const key = keyOf(attempt);
-    const flight = this.#flights.get(key);
-    if (!flight) return;
-    this.#flights.delete(key);
-    this.#canceller.unwanted.delete(flight);
-    if (flight.receipt.offeredAt !== undefined || flight.receipt.isAccepted) this.#cleanUps.add(key);
+    const task = this.#tasks.get(key);
+    if (!task) return;
+    this.#tasks.delete(key);
+    this.#canceller.unwanted.delete(task);
+    if (task.receipt.offeredAt !== undefined || task.receipt.isAccepted) this.#cleanUps.add(key);
   }
 
   /** Whatever is not done in time is done by the next runtime. */
   async close(): Promise<void> {
-    const queues = [this.#submitter.queue, this.#canceller.queue, this.#endings, this.#cleanUps];
+    const queues = [this.#submitter.queue, this.#canceller.queue, this.#conclusions, this.#cleanUps];
     const drain = async (): Promise<void> => {
       for (const queue of queues) await queue.drained();
     };
     await withTimeout(drain(), PATIENCE_MS, () => {});
     for (const queue of queues) queue.close();
     this.#closer.abort();
-    const leaving = Promise.all([drain(), ...Array.from(this.#flights.values(), ({ log }) => log.close())]);
+    const leaving = Promise.all([drain(), ...Array.from(this.#tasks.values(), ({ log }) => log.close())]);
     await withTimeout<unknown>(leaving, PATIENCE_MS, () => {});
     this.#adapter.close?.();
   }
@@ -126,69 +128,68 @@ export class Tracker {
   /** Resolves to false if the engine gave no answer, which says nothing about any job. */
   async #poll(): Promise<boolean> {
     const { problem } = this.#submitter;
-    const asked: Flight[] = [];
-    for (const flight of this.#flights.values()) {
-      if (flight.custody === "engine" || flight.custody === "unsure") asked.push(flight);
-      else if (flight.custody === "unsent" && problem) flight.report.waiting(problem);
+    const asked: TrackedTask[] = [];
+    for (const task of this.#tasks.values()) {
+      if (task.phase === "engine" || task.phase === "unsure") asked.push(task);
+      else if (task.phase === "unsent" && problem) task.report.waiting(problem);
     }
     if (asked.length === 0) return true;
     const at = Date.now();
     try {
       const answers = await this.#adapter.poll(asked, this.#signal);
-      for (const flight of asked) {
-        const observation = answers.get(flight.key);
+      for (const task of asked) {
+        const observation = answers.get(task.key);
         if (!this.isOpen) break;
-        if (!observation) await this.#miss(flight, at);
-        else if (flight.receipt.isAccepted) this.#observe(flight, observation, at);
-        else await flight.accept(undefined).then(() => this.#observe(flight, observation, at));
+        if (!observation) await this.#miss(task, at);
+        else if (task.receipt.isAccepted) this.#observe(task, observation, at);
+        else await task.accept(undefined).then(() => this.#observe(task, observation, at));
       }
       return true;
     } catch (error) {
       const reason = `${this.#adapter.name} does not answer, and will be asked again (${messageOf(error)})`;
-      for (const flight of asked) flight.report.waiting(reason);
+      for (const task of asked) task.report.waiting(reason);
       return false;
     } finally {
       this.#canceller.sendDue();
     }
   }
 
-  #observe(flight: Flight, observation: Observation, at: number): void {
-    flight.custody = "engine";
-    if (observation.state === "ended") this.#end(flight, observation);
-    else if (observation.state === "dropped") flight.withdraw();
+  #observe(task: TrackedTask, observation: Observation, at: number): void {
+    task.phase = "engine";
+    if (observation.state === "ended") this.#end(task, observation);
+    else if (observation.state === "dropped") task.withdraw();
     else {
-      if (observation.state === "running") flight.running(observation.startedAt);
-      else flight.report.waiting(observation.reason);
-      flight.seen(at, observation.trouble);
-      if (flight.isUnwanted) this.#canceller.unwanted.add(flight);
+      if (observation.state === "running") task.running(observation.startedAt);
+      else task.report.waiting(observation.reason);
+      task.seen(at, observation.trouble);
+      if (task.isUnwanted) this.#canceller.unwanted.add(task);
     }
   }
 
-  async #miss(flight: Flight, at: number): Promise<void> {
-    const { receipt } = flight;
+  async #miss(task: TrackedTask, at: number): Promise<void> {
+    const { receipt } = task;
     const { name } = this.#adapter;
-    if (receipt.isAccepted) flight.custody = "engine";
-    const wasCancelled = flight.wasCancelledBefore(at);
-    if (receipt.isAccepted && !wasCancelled && flight.missed(at) < this.#timing.missingAfterMs) return;
+    if (receipt.isAccepted) task.phase = "engine";
+    const wasCancelled = task.wasCancelledBefore(at);
+    if (receipt.isAccepted && !wasCancelled && task.missed(at) < this.#timing.missingAfterMs) return;
 
-    const lastWord = await this.#adapter.lastWord?.(flight);
-    if (lastWord || wasCancelled) this.#end(flight, lastWord ?? CANCELLED);
+    const lastWord = await this.#adapter.lastWord?.(task);
+    if (lastWord || wasCancelled) this.#end(task, lastWord ?? CANCELLED);
     else if (receipt.isAccepted)
-      this.#end(flight, { state: "ended", outcome: { failure: clusterFailures.missing(name) } });
-    else this.#submitter.offer(flight);
+      this.#end(task, { state: "ended", outcome: { failure: clusterFailures.missing(name) } });
+    else this.#submitter.offer(task);
   }
 
-  #end(flight: Flight, ended: Ended): void {
-    flight.custody = "over";
-    this.#endings.add([flight, ended]);
+  #end(task: TrackedTask, ended: Ended): void {
+    task.phase = "over";
+    this.#conclusions.add([task, ended]);
   }
 
   /** The log comes first: followers leave when the job ends, and a failure's message quotes it. */
-  async #conclude(flight: Flight, ended: Ended): Promise<void> {
-    const outcome = flight.outcomeOf(ended, this.#adapter.name);
-    if (flight.receipt.isAccepted || flight.hasStarted)
-      await flight.log.finish(this.#timing.pollIntervalMs, this.#signal);
-    if (this.isOpen) flight.report.ended(outcome);
+  async #conclude(task: TrackedTask, ended: Ended): Promise<void> {
+    const outcome = task.outcomeOf(ended, this.#adapter.name);
+    if (task.receipt.isAccepted || task.hasStarted) await task.log.finish(this.#timing.pollIntervalMs, this.#signal);
+    if (this.isOpen) task.report.ended(outcome);
   }
 
   async #cleanUp(key: string): Promise<void> {

@@ -27,8 +27,8 @@ export async function uploadRuntimeEnv(
     // What is not a path is left for the server to refuse.
     if (typeof path !== "string" || path === "" || isUri(path)) return path;
     try {
-      const source = await sourceOf(resolve(cwd, path), field === "pyModules", { excludes, signal });
-      return PACKAGE_SCHEME + (await upload(http, source, signal));
+      const archive = await archiveOf(resolve(cwd, path), field === "pyModules", { excludes, signal });
+      return PACKAGE_SCHEME + (await upload(http, archive, signal));
     } catch (error) {
       if (error instanceof TroupeError || signal?.aborted) throw error;
       throw invalidInput(`runtimeEnv.${field}`, `could not be read: ${messageOf(error)}`);
@@ -41,7 +41,7 @@ export async function uploadRuntimeEnv(
   return runtimeEnv;
 }
 
-interface Source {
+interface Archive {
   /** The same bytes each time. */
   read(): Readable;
   /** A wheel's name says what it is, so it is kept. */
@@ -49,7 +49,7 @@ interface Source {
 }
 
 /** A module goes under its own name, and a working directory's files at the top. */
-async function sourceOf(path: string, isModule: boolean, listing: Parameters<typeof listFiles>[1]): Promise<Source> {
+async function archiveOf(path: string, isModule: boolean, listing: Parameters<typeof listFiles>[1]): Promise<Archive> {
   const stats = await stat(path);
   const name = basename(path);
   if (stats.isDirectory()) {
@@ -74,7 +74,7 @@ function zip(files: readonly ListedFile[], prefix: string): Readable {
   return output;
 }
 
-async function upload(http: Http, { read, name: ownName }: Source, signal: AbortSignal | undefined): Promise<string> {
+async function upload(http: Http, { read, name: ownName }: Archive, signal: AbortSignal | undefined): Promise<string> {
   const hash = createHash("sha256");
   let size = 0;
   for await (const chunk of read()) {

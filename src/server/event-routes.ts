@@ -18,7 +18,7 @@ const eventsQuery = fields({ events: v.optional(v.array(v.picklist(JOB_EVENTS, E
 /** The runtime's events as server-sent events. */
 export function addEventRoutes(app: FastifyInstance, context: ServerContext): void {
   const replyType = "text/event-stream";
-  const topics = JOB_EVENTS.map((event) => new Topic(context.runtime, event));
+  const broadcasts = JOB_EVENTS.map((event) => new EventBroadcast(context.runtime, event));
   const doc = described("Hear of each change to a job from now on", { query: eventsQuery, replyType });
 
   app.get("/v1/events", doc, (request, reply) => {
@@ -30,16 +30,16 @@ export function addEventRoutes(app: FastifyInstance, context: ServerContext): vo
     const beat = (): void => send(response, ":\n\n");
     beat();
     const heartbeat = setInterval(beat, HEARTBEAT_MS);
-    for (const topic of topics) if (events.includes(topic.event)) topic.add(response);
+    for (const broadcast of broadcasts) if (events.includes(broadcast.event)) broadcast.add(response);
     signal.addEventListener("abort", () => {
       clearInterval(heartbeat);
-      for (const topic of topics) topic.remove(response);
+      for (const broadcast of broadcasts) broadcast.remove(response);
     });
   });
 }
 
 /** One kind of event. The runtime builds it only while somebody listens, and it is encoded once for all of them. */
-class Topic {
+class EventBroadcast {
   readonly event: keyof RuntimeEvents;
   readonly #runtime: Runtime;
   readonly #listeners = new Set<ServerResponse>();

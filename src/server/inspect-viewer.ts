@@ -13,7 +13,7 @@ export interface ViewerSocket {
   send(text: string, sent: (error?: Error) => void): void;
 }
 
-interface Owed {
+interface Unsent {
   announcement?: ActorAnnouncement;
   snapshot?: SnapshotReport;
 }
@@ -24,7 +24,7 @@ interface Owed {
  */
 export class Viewer {
   readonly #socket: ViewerSocket;
-  readonly #owed = new Map<string, Owed>();
+  readonly #unsent = new Map<string, Unsent>();
   #unsentBytes = 0;
 
   constructor(socket: ViewerSocket) {
@@ -33,16 +33,16 @@ export class Viewer {
 
   readonly show = (event: InspectionEvent): void => {
     if (this.#unsentBytes < MAX_UNSENT_BYTES) this.#send(event);
-    else if (event.type === "@xstate.actor") this.#owed.set(event.sessionId, { announcement: event });
-    else if (event.type === "@xstate.snapshot") this.#owe(event);
+    else if (event.type === "@xstate.actor") this.#unsent.set(event.sessionId, { announcement: event });
+    else if (event.type === "@xstate.snapshot") this.#keep(event);
   };
 
-  #owe(snapshot: SnapshotReport): void {
+  #keep(snapshot: SnapshotReport): void {
     const { sessionId } = snapshot;
-    const announcement = this.#owed.get(sessionId)?.announcement;
+    const announcement = this.#unsent.get(sessionId)?.announcement;
     // An actor that came and went meanwhile is left out altogether.
-    if (announcement && isLastSnapshot(snapshot)) this.#owed.delete(sessionId);
-    else this.#owed.set(sessionId, { announcement, snapshot });
+    if (announcement && isLastSnapshot(snapshot)) this.#unsent.delete(sessionId);
+    else this.#unsent.set(sessionId, { announcement, snapshot });
   }
 
   #send(event: InspectionEvent): void {
@@ -57,9 +57,9 @@ export class Viewer {
   }
 
   #catchUp(): void {
-    for (const [sessionId, { announcement, snapshot }] of this.#owed) {
+    for (const [sessionId, { announcement, snapshot }] of this.#unsent) {
       if (this.#unsentBytes >= MAX_UNSENT_BYTES) return;
-      this.#owed.delete(sessionId);
+      this.#unsent.delete(sessionId);
       if (announcement) this.#send(announcement);
       if (snapshot) this.#send(snapshot);
     }

@@ -8,7 +8,7 @@ import type { Job } from "../jobs/job.js";
 import { listSchema } from "../jobs/listing.js";
 import { commandSchema, functionSchema, type Submission } from "../jobs/submission.js";
 import { LOG_OFFSET_HEADER } from "../protocol/api.js";
-import { encodeOutcome } from "../protocol/values.js";
+import { encodeResult } from "../protocol/values.js";
 import { logRangeOf } from "../store/logs/job-log.js";
 import { startOfLastLines } from "../store/logs/last-lines.js";
 import { type LogRange, sizeOfLog } from "../store/logs/read-log.js";
@@ -101,7 +101,7 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
       );
     }
     if (encoding !== "v8") return reply.type("application/json").send(resultAsJson(await job.result()));
-    return encodeOutcome(
+    return encodeResult(
       record.status === "SUCCEEDED" ? { value: await job.result() } : { thrown: record.ending.thrown },
     );
   });

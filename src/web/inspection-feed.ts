@@ -2,14 +2,14 @@ import type { InspectionEvent } from "../../actors/inspection/events.js";
 
 const RECONNECT_MS = 1000;
 
-interface Viewer {
+interface FeedListener {
   /** Each connection begins with a replay of the live machines. */
   onOpen?(): void;
   onEvent(event: InspectionEvent): void;
 }
 
 /** Passes on the runtime's inspection events, reconnecting as needed, until the returned function is called. */
-export function watchMachines(page: URL | string, { onOpen, onEvent }: Viewer): () => void {
+export function watchMachines(page: URL | string, { onOpen, onEvent }: FeedListener): () => void {
   const address = new URL("v1/inspect", page);
   address.protocol = address.protocol.replace("http", "ws");
   let socket: WebSocket;

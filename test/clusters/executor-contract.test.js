@@ -5,16 +5,16 @@ describeContract({
   name: "this machine",
   identity: "$$",
   cancel: (pid) => signal(Number(pid), "SIGKILL"),
-  leftovers: (_stage, id) => processesMarked(id),
+  leftovers: (_harness, id) => processesMarked(id),
 
-  async queue(stage) {
-    const runtime = await stage.open();
-    await runtime.submit(stage.job("sleep 600", { resources: { cpus: 1 } }));
+  async queue(harness) {
+    const runtime = await harness.open();
+    await runtime.submit(harness.job("sleep 600", { resources: { cpus: 1 } }));
     return { runtime, fields: {}, reason: /waiting for resources/ };
   },
 
-  outage(stage) {
-    const signalLaunchers = (name) => launchersOf(stage.stateDir).map(({ pid }) => signal(pid, name));
+  outage(harness) {
+    const signalLaunchers = (name) => launchersOf(harness.stateDir).map(({ pid }) => signal(pid, name));
     return { cut: () => signalLaunchers("SIGSTOP"), mend: () => signalLaunchers("SIGCONT") };
   },
 });

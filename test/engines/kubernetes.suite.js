@@ -3,7 +3,7 @@ import { execa } from "execa";
 import { describe } from "vitest";
 import { untilLogged } from "../support/runtime.js";
 import { describeContract, say } from "./contract.js";
-import { eventually, testOn } from "./stage.js";
+import { eventually, testOn } from "./harness.js";
 
 const kubectl = async (...args) => (await execa("kubectl", args)).stdout;
 
@@ -17,25 +17,28 @@ const kubernetes = {
   kind: "kubernetes",
   options: (path) => ({
     image: process.env.TEST_IMAGE,
-    podSpec: { volumes: [{ name: "stage", hostPath: { path } }] },
-    container: { volumeMounts: [{ name: "stage", mountPath: path }] },
+    podSpec: { volumes: [{ name: "harness", hostPath: { path } }] },
+    container: { volumeMounts: [{ name: "harness", mountPath: path }] },
   }),
   identity: "$(hostname)",
   cancel: (pod) => kubectl("delete", "job", pod.replace(/-\w+$/, ""), "--wait=false"),
-  leftovers: (_stage, id) => objectsOf(id),
+  leftovers: (_harness, id) => objectsOf(id),
 
-  async queue(stage) {
+  async queue(harness) {
     return {
-      runtime: await stage.open(),
+      runtime: await harness.open(),
       fields: { resources: { cpus: 640 } },
       reason: /Unschedulable.*Insufficient cpu/,
     };
   },
 
-  async outage(stage) {
-    const { port, cut, mend } = await stage.relay(6443);
-    writeFileSync(stage.path("kubeconfig"), readFileSync(process.env.KUBECONFIG, "utf8").replace(":6443", `:${port}`));
-    return { options: { kubeconfig: stage.path("kubeconfig") }, cut, mend };
+  async outage(harness) {
+    const { port, cut, mend } = await harness.relay(6443);
+    writeFileSync(
+      harness.path("kubeconfig"),
+      readFileSync(process.env.KUBECONFIG, "utf8").replace(":6443", `:${port}`),
+    );
+    return { options: { kubeconfig: harness.path("kubeconfig") }, cut, mend };
   },
 };
 
@@ -49,35 +52,35 @@ describe.concurrent(kubernetes.name, () => {
     ["an image that cannot be pulled", { image: "localhost:1/absent:1" }, /ErrImagePull|ImagePullBackOff/],
     ["an unknown service account", { serviceAccountName: "nobody" }, /serviceaccount "nobody" not found/],
     ["an unknown namespace", { namespace: "nowhere" }, /"nowhere" not found/],
-  ])("%s fails the job in bounded time", async ([, options, cause], { stage, expect }) => {
-    const runtime = await stage.open({ stuckTimeoutMs: 2000, ...options });
-    expect(await runtime.run(stage.job("true"))).toMatchObject({
+  ])("%s fails the job in bounded time", async ([, options, cause], { harness, expect }) => {
+    const runtime = await harness.open({ stuckTimeoutMs: 2000, ...options });
+    expect(await runtime.run(harness.job("true"))).toMatchObject({
       ...notStarted,
       message: expect.stringMatching(cause),
     });
   });
 
-  test("a missing program is a failure to start", async ({ stage, expect }) => {
-    const info = await (await stage.open()).run(stage.job(["no-such-program"]));
+  test("a missing program is a failure to start", async ({ harness, expect }) => {
+    const info = await (await harness.open()).run(harness.job(["no-such-program"]));
     expect(info).toMatchObject({ ...notStarted, message: expect.stringContaining("no-such-program") });
   });
 
-  test("a pod that is killed for its memory is MEMLIMIT", async ({ stage, expect }) => {
-    const runtime = await stage.open();
+  test("a pod that is killed for its memory is MEMLIMIT", async ({ harness, expect }) => {
+    const runtime = await harness.open();
     // containerd hears of the kill and of the exit separately, and the kubelet may see only the exit unless it is later.
     const hog = "(x=x; while :; do x=$x$x; done) || { sleep 3; exit 137; }";
-    const info = await runtime.run(stage.job(hog, { memoryLimitBytes: 64 * 2 ** 20 }));
+    const info = await runtime.run(harness.job(hog, { memoryLimitBytes: 64 * 2 ** 20 }));
     expect(info).toMatchObject({ errorType: "JOB_MEMORY_LIMIT", exitReason: "MEMLIMIT" });
   });
 
   test("requests become the pod's own, the host's directory and environment stay out, and an eviction is LOST", async ({
-    stage,
+    harness,
     expect,
   }) => {
-    const runtime = await stage.open();
+    const runtime = await harness.open();
     const resources = { cpus: 0.05, memoryBytes: 2 ** 24, diskBytes: 2 ** 20 };
     const line = `echo "$(pwd) \${KUBECONFIG-unset}"; ${say("ready")}; sleep 600`;
-    const job = await runtime.submit(stage.job(line, { resources, timeoutMs: 100_000 }));
+    const job = await runtime.submit(harness.job(line, { resources, timeoutMs: 100_000 }));
     expect(await untilLogged(job, "ready")).toMatch(/^\/ unset\n/);
     const [{ metadata, spec }] = await objectsOf(job.id, "pods");
     expect(spec.containers[0].resources.requests).toEqual({
@@ -89,17 +92,23 @@ describe.concurrent(kubernetes.name, () => {
 
     const { name } = metadata;
     writeFileSync(
-      stage.path("eviction"),
+      harness.path("eviction"),
       JSON.stringify({ apiVersion: "policy/v1", kind: "Eviction", metadata: { name } }),
     );
-    await kubectl("create", "--raw", `/api/v1/namespaces/default/pods/${name}/eviction`, "-f", stage.path("eviction"));
+    await kubectl(
+      "create",
+      "--raw",
+      `/api/v1/namespaces/default/pods/${name}/eviction`,
+      "-f",
+      harness.path("eviction"),
+    );
     expect(await job.wait()).toMatchObject({ exitReason: "LOST", message: expect.stringContaining("Eviction") });
   });
 
-  test("what vanishes while no runtime is open is LOST or MISSING", async ({ stage, expect }) => {
-    const first = await stage.open();
+  test("what vanishes while no runtime is open is LOST or MISSING", async ({ harness, expect }) => {
+    const first = await harness.open();
     const jobs = await first.submitMany(
-      ["pod", "job"].map((id) => stage.job(["sh", "-c", `${say("ready")}; exec sleep 600`], { id })),
+      ["pod", "job"].map((id) => harness.job(["sh", "-c", `${say("ready")}; exec sleep 600`], { id })),
     );
     for (const job of jobs) await untilLogged(job, "ready");
     await first.close();
@@ -107,7 +116,7 @@ describe.concurrent(kubernetes.name, () => {
       await kubectl("delete", kind, (await objectsOf(kind, kind))[0].metadata.name, "--cascade=foreground");
     await eventually(async () => expect(await objectsOf("job")).toEqual([]));
 
-    const second = await stage.open({ missingAfterMs: 1000 });
+    const second = await harness.open({ missingAfterMs: 1000 });
     expect(await (await second.getJob("pod")).wait()).toMatchObject({ status: "FAILED", exitReason: "LOST" });
     expect(await (await second.getJob("job")).wait()).toMatchObject({ status: "FAILED", exitReason: "MISSING" });
   });

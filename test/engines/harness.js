@@ -14,21 +14,21 @@ const KINDS = { slurm, gridEngine, kubernetes, ray };
 export const eventually = (condition) => vi.waitFor(condition, { timeout: 90_000, interval: 50 });
 
 /**
- * `test`, with a `stage` of its own for each case, so that an engine's cases can run at once.
+ * `test`, with a `harness` of its own for each case, so that an engine's cases can run at once.
  * An engine has `kind`, its export from troupe/executors (none for this machine), and `options(folder)` for that.
  */
 export function testOn(engine) {
   return base.extend({
     // biome-ignore lint/correctness/noEmptyPattern: vitest reads this pattern to find a fixture's dependencies
-    stage: async ({}, use) => {
-      const stage = new Stage(engine);
-      await use(stage);
-      await stage.clear();
+    harness: async ({}, use) => {
+      const harness = new Harness(engine);
+      await use(harness);
+      await harness.clear();
     },
   });
 }
 
-class Stage {
+class Harness {
   /** Jobs see it too, on every engine. */
   folder = realpathSync(mkdtempSync(join(tmpdir(), "troupe-test-")));
   stateDir = join(this.folder, "state");

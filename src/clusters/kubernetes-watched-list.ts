@@ -3,7 +3,7 @@ import type { KubernetesObject } from "@kubernetes/client-node";
 import { hasStatus, type KubernetesApi } from "./kubernetes-api.js";
 import { KEY_LABEL } from "./kubernetes-manifest.js";
 
-// A watch can die silently, so even a quiet collection is listed this often.
+// A watch can die silently, so even a quiet list is fetched this often.
 const LONGEST_CACHE_MS = 10_000;
 const GONE = 410;
 const WATCH_SECONDS = "300";
@@ -11,7 +11,7 @@ const WATCH_SECONDS = "300";
 export const keyOfObject = ({ metadata }: KubernetesObject): string => metadata?.labels?.[KEY_LABEL] ?? "";
 
 /** Our Jobs or our pods, by key. They are listed again only when a watch says that something has changed. */
-export class Collection<Item extends KubernetesObject> {
+export class WatchedList<Item extends KubernetesObject> {
   readonly #api: KubernetesApi;
   readonly #group: string;
   readonly #kind: string;

@@ -15,35 +15,35 @@ const ROUNDING_MS = 1000;
 export const keyOf = ({ token }: Attempt): string => `troupe-${token}`;
 
 /** Who has a task. It is "unsure" while a poll must tell: after a submit that went unanswered, or a restart. */
-export type Custody = "unsent" | "sending" | "unsure" | "engine" | "over";
+export type Phase = "unsent" | "sending" | "unsure" | "engine" | "over";
 
 const clamp = (value: number, least: number, most: number): number => Math.min(Math.max(value, least), most);
 
 /** What is known about one attempt on a cluster. */
-export class Flight implements Task {
+export class TrackedTask implements Task {
   readonly key: string;
   readonly attempt: Attempt;
   readonly report: Reporter;
   readonly log: LogCopy;
   readonly receipt: Receipt = {};
-  custody: Custody;
+  phase: Phase;
   hasStarted = false;
   /** Of the submits that went unanswered. */
   readonly submitErrors: string[] = [];
   readonly #receipts: Receipts;
   #cancelledAt: number | undefined = undefined;
-  #wish: { forceAt: number; sendAt: number } | undefined = undefined;
+  #cancelPlan: { forceAt: number; sendAt: number } | undefined = undefined;
   /** The last time that it was known to be in the state it is in. It bounds the times from the engine's clocks. */
   #seenAt = 0;
   #missingSince: number | undefined = undefined;
   #troubledSince: number | undefined = undefined;
 
-  constructor(adapter: ClusterAdapter, receipts: Receipts, attempt: Attempt, report: Reporter, custody: Custody) {
+  constructor(adapter: ClusterAdapter, receipts: Receipts, attempt: Attempt, report: Reporter, phase: Phase) {
     this.#receipts = receipts;
     this.key = keyOf(attempt);
     this.attempt = attempt;
     this.report = report;
-    this.custody = custody;
+    this.phase = phase;
     this.log = new LogCopy(adapter, this);
   }
 
@@ -52,7 +52,7 @@ export class Flight implements Task {
   }
 
   get isUnwanted(): boolean {
-    return this.#wish !== undefined;
+    return this.#cancelPlan !== undefined;
   }
 
   note(facts: Receipt): Promise<void> {
@@ -63,29 +63,30 @@ export class Flight implements Task {
   async accept(id: string | undefined): Promise<void> {
     // Without this note, the next runtime still finds the job by its key.
     await this.note({ isAccepted: true, id }).catch(() => {});
-    this.custody = "engine";
+    this.phase = "engine";
   }
 
   withdraw(): void {
-    this.custody = "over";
+    this.phase = "over";
     this.report.withdrawn();
   }
 
-  wishToEnd(force: boolean): void {
+  planCancel(force: boolean): void {
     const { stopGraceMs = DEFAULT_STOP_GRACE_MS } = this.attempt.spec;
-    if (force) this.#wish = { forceAt: 0, sendAt: 0 };
-    else this.#wish ??= { forceAt: Date.now() + stopGraceMs + FORCE_MARGIN_MS, sendAt: 0 };
+    if (force) this.#cancelPlan = { forceAt: 0, sendAt: 0 };
+    else this.#cancelPlan ??= { forceAt: Date.now() + stopGraceMs + FORCE_MARGIN_MS, sendAt: 0 };
   }
 
   /** The kind of cancel that it is time to send, if any. */
   dueCancel(now: number): "gentle" | "forced" | undefined {
-    if (!this.#wish || this.custody !== "engine" || now < this.#wish.sendAt) return undefined;
-    return now < this.#wish.forceAt ? "gentle" : "forced";
+    if (!this.#cancelPlan || this.phase !== "engine" || now < this.#cancelPlan.sendAt) return undefined;
+    return now < this.#cancelPlan.forceAt ? "gentle" : "forced";
   }
 
   cancelSent(wasForced: boolean): void {
     this.#cancelledAt ??= Date.now();
-    if (this.#wish) this.#wish.sendAt = wasForced ? Date.now() + REPEAT_CANCEL_MS : this.#wish.forceAt;
+    if (this.#cancelPlan)
+      this.#cancelPlan.sendAt = wasForced ? Date.now() + REPEAT_CANCEL_MS : this.#cancelPlan.forceAt;
   }
 
   wasCancelledBefore(at: number): boolean {
@@ -99,7 +100,7 @@ export class Flight implements Task {
     this.#troubledSince = trouble && (this.#troubledSince ?? at);
     if (!trouble || this.isUnwanted || at - (this.#troubledSince ?? at) < trouble.toleranceMs) return;
     this.receipt.failure = trouble.failure;
-    this.wishToEnd(true);
+    this.planCancel(true);
   }
 
   /** For how long the engine has known nothing of it. */
