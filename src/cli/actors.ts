@@ -1,5 +1,5 @@
 import type { ActorInfo } from "../runtime/actors.js";
-import { formatDuration } from "../system/quantities.js";
+import { formatAge } from "../system/quantities.js";
 import { type Column, table } from "./table.js";
 import { openServer, type TargetFlags } from "./target.js";
 import { print, printJson, remark } from "./terminal.js";
@@ -11,7 +11,7 @@ const COLUMNS: Column<ActorInfo>[] = [
   { title: "HEALTH", cell: ({ health }) => ({ text: health, style: health === "healthy" ? "green" : "yellow" }) },
   { title: "THREAD", cell: ({ threadId }) => String(threadId) },
   { title: "RESTARTS", cell: ({ restarts }) => String(restarts) },
-  { title: "ANSWERED", cell: ({ lastPingAt }) => (lastPingAt ? `${formatDuration(Date.now() - lastPingAt)} ago` : "") },
+  { title: "ANSWERED", cell: ({ lastPingAt }) => (lastPingAt ? formatAge(Date.now() - lastPingAt) : "") },
 ];
 
 export async function actors(flags: TargetFlags & { namespace?: string }): Promise<void> {

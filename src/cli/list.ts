@@ -1,4 +1,4 @@
-import { formatDuration } from "../system/quantities.js";
+import { formatAge } from "../system/quantities.js";
 import { causeOf, commandOf, runTimeOf, type SeenInfo, type SeenStatus, STATUS_STYLES } from "./describe.js";
 import { type Column, table } from "./table.js";
 import { listUpTo, openTarget, type Target, type TargetFlags } from "./target.js";
@@ -24,14 +24,11 @@ function noteOn(info: SeenInfo): string {
   return dependency === undefined ? "" : `after ${dependency}`;
 }
 
-const ageOf = ({ submittedAt }: SeenInfo): string =>
-  `${formatDuration(Math.max(1, Math.floor((Date.now() - submittedAt) / 1000)) * 1000).replace(/(?<=[a-z]).+/, "")} ago`;
-
 const COLUMNS: Column<SeenInfo>[] = [
   { title: "ID", cell: ({ id }) => id, narrowest: 36 },
   { title: "STATUS", cell: ({ status }) => ({ text: status, style: STATUS_STYLES[status] }) },
   { title: "NOTE", cell: noteOn, isOptional: true, narrowest: 17 },
-  { title: "SUBMITTED", cell: (info) => ({ text: ageOf(info), style: "dim" }) },
+  { title: "SUBMITTED", cell: ({ submittedAt }) => ({ text: formatAge(Date.now() - submittedAt), style: "dim" }) },
   { title: "TIME", cell: runTimeOf, isOptional: true },
   { title: "EXECUTOR", cell: ({ executor }) => executor ?? "", isOptional: true },
   { title: "COMMAND", cell: commandOf, narrowest: 16 },

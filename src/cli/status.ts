@@ -1,6 +1,6 @@
 import type { AttemptInfo } from "../jobs/job-info.js";
 import type { RuntimeStats } from "../runtime/runtime.js";
-import { formatDuration, formatSize, formatTime } from "../system/quantities.js";
+import { formatDate, formatDuration, formatSize } from "../system/quantities.js";
 import { causeOf, commandOf, partsOf, runTimeOf, type SeenInfo, type SeenStatus, STATUS_STYLES } from "./describe.js";
 import { jobTable, remarkIfUnserved } from "./list.js";
 import { findJob, listUpTo, openTarget, type Target, type TargetFlags } from "./target.js";
@@ -63,9 +63,9 @@ function describeJob(info: SeenInfo): string[] {
     ],
     ["Variables", listed(runtimeEnv?.envVarNames)],
     ["Metadata", pairs(info.metadata)],
-    ["Submitted", formatTime(info.submittedAt)],
-    ["Started", info.startedAt !== null && formatTime(info.startedAt)],
-    ["Ended", info.endedAt !== null && formatTime(info.endedAt)],
+    ["Submitted", formatDate(info.submittedAt)],
+    ["Started", info.startedAt !== null && formatDate(info.startedAt)],
+    ["Ended", info.endedAt !== null && formatDate(info.endedAt)],
     ["Time", runTimeOf(info)],
     ["Progress", info.progress !== null && printable(JSON.stringify(info.progress))],
     [
@@ -89,7 +89,7 @@ function describeJob(info: SeenInfo): string[] {
 function describeAttempt(attempt: AttemptInfo, { status }: SeenInfo): string {
   const { number, startedAt, admittedAt, endedAt } = attempt;
   const time = startedAt !== null && endedAt !== null ? ` after ${formatDuration(endedAt - startedAt)}` : "";
-  return `${number}. ${formatTime(startedAt ?? admittedAt)}  ${causeOf(attempt) || status.toLowerCase()}${time}`;
+  return `${number}. ${formatDate(startedAt ?? admittedAt)}  ${causeOf(attempt) || status.toLowerCase()}${time}`;
 }
 
 function describeAmount(name: string, amount: number, total?: number): string {

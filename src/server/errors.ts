@@ -1,5 +1,6 @@
 import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import { type ErrorCode, TroupeError } from "../../actors/basics/errors.js";
+import { formatSize } from "../system/quantities.js";
 
 const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   INVALID_INPUT: 400,
@@ -26,8 +27,10 @@ export function publicErrorOf(error: unknown, request: FastifyRequest): TroupeEr
   if (error instanceof TroupeError) return error;
   const { statusCode = 500, message } = error as FastifyError;
   if (statusCode === 413) {
-    const limit = request.routeOptions.bodyLimit / 2 ** 20;
-    return new TroupeError("LIMIT_EXCEEDED", `The body is over the limit of ${limit} MiB.`);
+    return new TroupeError(
+      "LIMIT_EXCEEDED",
+      `The body is over the limit of ${formatSize(request.routeOptions.bodyLimit)}.`,
+    );
   }
   return statusCode < 500 ? new TroupeError("INVALID_INPUT", message) : undefined;
 }

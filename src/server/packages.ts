@@ -10,6 +10,7 @@ import type { Submission } from "../jobs/submission.js";
 import { CHECKSUM_PREFIX, checksumNameOf, PACKAGE_SCHEME } from "../protocol/api.js";
 import type { RuntimeStorage } from "../runtime/storage.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../system/durable-files.js";
+import { formatSize } from "../system/quantities.js";
 
 export const MAX_PACKAGE_BYTES = 1024 ** 3;
 /** How long a package that no job names is kept, from its upload or the last question about it. */
@@ -19,7 +20,7 @@ export const PACKAGE_HOLD_MS = 3_600_000;
 const isWheel = (name: string): boolean => name.endsWith(".whl");
 
 export function packageTooBig(): TroupeError {
-  const message = `The package is over the limit of ${MAX_PACKAGE_BYTES / 2 ** 20} MiB. Leave data out with excludes.`;
+  const message = `The package is over the limit of ${formatSize(MAX_PACKAGE_BYTES)}. Leave data out with excludes.`;
   return new TroupeError("LIMIT_EXCEEDED", message);
 }
 

@@ -32,6 +32,7 @@ export function parseSize(text: string): number | undefined {
     : Math.round(Number(amount) * 1024 ** SIZE_PREFIXES.indexOf(prefix.toUpperCase()));
 }
 
+/** As `parseDuration` reads it. */
 export function formatDuration(milliseconds: number): string {
   const whole = Math.max(0, Math.round(milliseconds));
   if (whole < 1000) return `${whole}ms`;
@@ -45,16 +46,26 @@ export function formatDuration(milliseconds: number): string {
   return pair("d", "h", Math.floor(seconds / 3600), 24);
 }
 
-export function formatSize(bytes: number): string {
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_PREFIXES.length - 1);
-  return `${Number((bytes / 1024 ** power).toFixed(1))}${SIZE_PREFIXES[power]}B`;
+/** How long ago, in its largest whole unit. */
+export function formatAge(milliseconds: number): string {
+  if (milliseconds < 1000) return "just now";
+  const [, count, unit] = /^(\d+)[.\d]*([a-z])/.exec(formatDuration(milliseconds)) ?? [];
+  return `${count} ${unit === "m" ? "min" : unit} ago`;
 }
 
-/** Local time, to the second. */
-export function formatTime(epochMs: number): string {
-  const local = new Date(epochMs - new Date(epochMs).getTimezoneOffset() * 60_000);
-  return local.toISOString().slice(0, 19).replace("T", " ");
+export function formatSize(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_PREFIXES.length - 1);
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${power === 0 ? "" : `${SIZE_PREFIXES[power]}i`}B`;
 }
+
+/** Local time, as `2027-01-31 23:59:59.999`. */
+function localTime(epochMs: number): string {
+  return new Date(epochMs - new Date(epochMs).getTimezoneOffset() * 60_000).toISOString().replace("T", " ");
+}
+
+export const formatDate = (epochMs: number): string => localTime(epochMs).slice(0, 19);
+export const formatTime = (epochMs: number): string => localTime(epochMs).slice(11, 19);
+export const formatExactTime = (epochMs: number): string => localTime(epochMs).slice(11, 23);
 
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;

@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import type { ActorInfo } from "../runtime/actors.js";
-import { formatAge, formatCount } from "./format.js";
+import { formatAge } from "../system/quantities.js";
+import { formatCount } from "./format.js";
 import { Badge, Card, Empty, useNow } from "./parts.js";
 import { jobLink } from "./route.js";
 import { usePolled } from "./use-polled.js";

@@ -1,6 +1,7 @@
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
+import { formatExactTime } from "../system/quantities.js";
 import { DefinitionChart } from "./definition-chart.js";
-import { clip, formatCount, formatExactTime } from "./format.js";
+import { clip, formatCount } from "./format.js";
 import type { LiveMachine } from "./live-machines.js";
 import type { MachineQuery, MachineReport } from "./machines-worker.js";
 import { Badge, Card, Empty } from "./parts.js";

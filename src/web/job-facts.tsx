@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
 import type { JobInfo } from "../jobs/job-info.js";
+import { formatDate, formatDuration, formatSize } from "../system/quantities.js";
 import { jobPath } from "./api.js";
-import { clip, formatBytes, formatDate, formatDuration, formatResource } from "./format.js";
+import { clip, formatResource } from "./format.js";
 import { Card } from "./parts.js";
 import { jobLink } from "./route.js";
 
@@ -23,13 +24,13 @@ function factsOf(job: JobInfo): Fact[] {
     ["Signal", job.signal],
     ["Attempts", when(retries, (count) => `${job.attempts.length} of ${count + 1}`)],
     ["CPU time", when(usage?.cpuTimeMs, formatDuration)],
-    ["Peak memory", when(usage?.peakMemoryBytes, formatBytes)],
+    ["Peak memory", when(usage?.peakMemoryBytes, formatSize)],
     ["Resources", resources.map(([name, amount]) => `${name}: ${formatResource(name, amount)}`).join(", ")],
     ["Executor", job.executor],
     ["Priority", job.priority],
     ["Time limit", when(timeoutMs, formatDuration)],
     ["Queue limit", when(queueTimeoutMs, formatDuration)],
-    ["Memory limit", when(memoryLimitBytes, formatBytes)],
+    ["Memory limit", when(memoryLimitBytes, formatSize)],
     ["Directory", job.cwd],
     ["Variables", job.runtimeEnv?.envVarNames?.join(", ")],
     ["After", job.after?.length ? <JobLinks ids={job.after} /> : undefined],

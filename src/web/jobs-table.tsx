@@ -1,7 +1,8 @@
 import { useRef } from "preact/hooks";
 import { describeWork } from "../../machines/job-spec.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import { clip, formatAge, formatDate, formatDuration } from "./format.js";
+import { formatAge, formatDate, formatDuration } from "../system/quantities.js";
+import { clip } from "./format.js";
 import { Badge, useNow } from "./parts.js";
 import { jobLink } from "./route.js";
 

@@ -2,9 +2,9 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { isFinal } from "../../machines/statuses.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import type { LogWindow } from "../server/log-window.js";
+import { formatSize } from "../system/quantities.js";
 import { AnsiText } from "./ansi-text.js";
 import { jobPath, withQuery } from "./api.js";
-import { formatBytes } from "./format.js";
 import { Card, Problem } from "./parts.js";
 import { usePolled } from "./use-polled.js";
 
@@ -73,9 +73,7 @@ export function LogView({ job }: { job: JobInfo }) {
   );
   const tools = (
     <>
-      <span class="muted">
-        {end - start < size ? `${formatBytes(end)} of ${formatBytes(size)}` : formatBytes(size)}
-      </span>
+      <span class="muted">{end - start < size ? `${formatSize(end)} of ${formatSize(size)}` : formatSize(size)}</span>
       {attempts}
       {(end - start < size || (!isFollowing && !isOver)) && (
         <fieldset class="choice" aria-label="Move through the log">

@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { History, HistoryPoint } from "../server/history.js";
-import { formatAmount, formatTime } from "./format.js";
+import { formatTime } from "../system/quantities.js";
+import { formatAmount } from "./format.js";
 import { Card } from "./parts.js";
 
 export interface Series {

@@ -1,7 +1,8 @@
 import { useState } from "preact/hooks";
 import type { TrailStep } from "../../machines/job-trail.js";
 import type { AttemptInfo } from "../jobs/job-info.js";
-import { clip, formatCount, formatDate, formatDuration, formatExactTime } from "./format.js";
+import { formatDate, formatDuration, formatExactTime } from "../system/quantities.js";
+import { clip, formatCount } from "./format.js";
 import { Card, useNow } from "./parts.js";
 import { leavesOf } from "./statechart.js";
 

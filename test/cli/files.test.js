@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { readEnvFile } from "../../src/cli/env-file.ts";
 import { readJobFile } from "../../src/cli/job-file.ts";
 import { readSettings } from "../../src/cli/settings-file.ts";
-import { formatDuration, parseDuration, parseSize } from "../../src/system/quantities.ts";
+import { formatAge, formatDuration, formatSize, parseDuration, parseSize } from "../../src/system/quantities.ts";
 import { newUser, SAVED_AS } from "./support.js";
 
 const readJobs = (path, options) => readJobFile(path, { overrides: {}, ...options });
@@ -269,4 +269,23 @@ test("durations and sizes are read as people type them, and never guessed", () =
 
   const readsBack = (ms) => parseDuration(formatDuration(ms)) <= ms && parseDuration(formatDuration(ms)) >= 0.9 * ms;
   fc.assert(fc.property(fc.integer({ min: 1, max: 2 ** 31 }), readsBack), { seed: 6 });
+});
+
+test("sizes are printed in true units that can be typed back, and ages in their largest unit", () => {
+  const sizes = [0, 1023, 1536, 2 ** 31];
+  expect(sizes.map(formatSize)).toEqual(["0 B", "1023 B", "1.5 KiB", "2 GiB"]);
+  expect(sizes.map(formatSize).map(parseSize)).toEqual(sizes);
+  expect([999, 1900, 90_000, 7_300_000, 9e7].map(formatAge)).toEqual([
+    "just now",
+    "1 s ago",
+    "1 min ago",
+    "2 h ago",
+    "1 d ago",
+  ]);
+  expect(["2 Hours", "1w", "1 min 5 secs", "3 moons"].map(parseDuration)).toEqual([
+    7_200_000,
+    604_800_000,
+    65_000,
+    undefined,
+  ]);
 });
