@@ -1,14 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
 import { describeWork } from "../../machines/job-spec.js";
-import type { JobStatus } from "../../machines/statuses.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { formatDuration, formatSize } from "../system/quantities.js";
+import type { SeenInfo, SeenStatus } from "./job-reader.js";
 import { printable, quoted, type Style } from "./terminal.js";
-
-/** With no server running, a job that was started and that nobody can vouch for is UNKNOWN. */
-export type SeenStatus = JobStatus | "UNKNOWN";
-export type SeenInfo = Restated<JobInfo>;
-type Restated<Info> = Info extends unknown ? Omit<Info, "status"> & { status: SeenStatus } : never;
 
 export const STATUS_STYLES: Record<SeenStatus, Style> = {
   PENDING: "dim",

@@ -13,9 +13,8 @@ import { logRangeOf } from "../store/logs/job-log.js";
 import { type Growth, readLog } from "../store/logs/read-log.js";
 import { logPathOf } from "../store/state-folder.js";
 import { CliError } from "./cli-error.js";
-import type { SeenInfo, SeenStatus } from "./describe.js";
+import type { JobReader, SeenInfo, SeenJob, SeenListOptions, SeenPage, SeenStatus } from "./job-reader.js";
 import { catchUp } from "./last-known.js";
-import type { JobReader, SeenJob, SeenListOptions, SeenPage } from "./target.js";
 
 const SHORTEST_POLL_MS = 100;
 

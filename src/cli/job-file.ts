@@ -1,8 +1,9 @@
 import { dirname, resolve } from "node:path";
 import { findCycle } from "../jobs/cycles.js";
 import { parseSubmission, type Submission } from "../jobs/submission.js";
-import { type Document, type Format, formatOf, isMapping, type Path, parseDocument } from "./document.js";
+import { type Document, type Format, isMapping, type Path } from "./document.js";
 import { FUNCTION_FIELDS, JobTranslator } from "./job-fields.js";
+import { formatOf, parseDocument } from "./parse-document.js";
 import { Source } from "./source.js";
 import { type Fields, knownFields, layered, type Note, noteRefusal } from "./written-fields.js";
 

@@ -1,5 +1,6 @@
 import { formatAge } from "../system/quantities.js";
-import { causeOf, commandOf, runTimeOf, type SeenInfo, type SeenStatus, STATUS_STYLES } from "./describe.js";
+import { causeOf, commandOf, runTimeOf, STATUS_STYLES } from "./describe.js";
+import type { SeenInfo, SeenStatus } from "./job-reader.js";
 import { type Column, table } from "./table.js";
 import { listUpTo, openTarget, type Target, type TargetFlags } from "./target.js";
 import { print, printJson, remark } from "./terminal.js";

@@ -4,7 +4,8 @@ import { fields, parseInput, path as pathSchema } from "../../actors/basics/vali
 import type { Executor } from "../jobs/executor.js";
 import { optionsSchema, type RuntimeOptions } from "../runtime/options.js";
 import { serveOptionsSchema } from "../server/options.js";
-import { formatOf, isMapping, parseDocument } from "./document.js";
+import { isMapping } from "./document.js";
+import { formatOf, parseDocument } from "./parse-document.js";
 import { Source } from "./source.js";
 import {
   type Fields,

@@ -1,7 +1,8 @@
 import type { AttemptInfo } from "../jobs/job-info.js";
 import type { RuntimeStats } from "../runtime/runtime.js";
 import { formatDate, formatDuration, formatSize } from "../system/quantities.js";
-import { causeOf, commandOf, partsOf, runTimeOf, type SeenInfo, type SeenStatus, STATUS_STYLES } from "./describe.js";
+import { causeOf, commandOf, partsOf, runTimeOf, STATUS_STYLES } from "./describe.js";
+import type { SeenInfo, SeenStatus } from "./job-reader.js";
 import { jobTable, remarkIfUnserved } from "./list.js";
 import { findJob, listUpTo, openTarget, type Target, type TargetFlags } from "./target.js";
 import { paintFor, print, printable, printJson, remark } from "./terminal.js";

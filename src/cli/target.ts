@@ -3,11 +3,10 @@ import { TroupeError } from "../../actors/basics/errors.js";
 import { type Client, connect, defaultStateDir, findServer } from "../client/index.js";
 import type { Job } from "../jobs/job.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import type { ListOptions } from "../jobs/listing.js";
 import { LARGEST_PAGE } from "../protocol/api.js";
 import { CliError } from "./cli-error.js";
-import type { SeenInfo, SeenStatus } from "./describe.js";
 import type { FolderView } from "./folder-view.js";
+import type { JobReader, SeenInfo, SeenJob, SeenListOptions, SeenPage } from "./job-reader.js";
 import { quoted } from "./terminal.js";
 
 /** The flags that say which server or state folder a command is about. */
@@ -15,23 +14,6 @@ export interface TargetFlags {
   address?: string;
   stateDir?: string;
   json?: boolean;
-}
-
-export interface SeenJob extends Pick<Job, "id" | "wait" | "streamLogs"> {
-  info(): Promise<SeenInfo>;
-}
-
-export type SeenListOptions = Omit<ListOptions, "status"> & { status?: SeenStatus[] };
-
-export interface SeenPage {
-  jobs: SeenInfo[];
-  nextCursor: string | null;
-}
-
-/** What a server and a bare state folder can both answer. */
-export interface JobReader<Handle = SeenJob> {
-  list(options: SeenListOptions): Promise<SeenPage>;
-  getJob(id: string): Promise<Handle | undefined>;
 }
 
 export type Target = { reader: JobReader } & ({ server: Client; folder?: undefined } | { folder: FolderView });

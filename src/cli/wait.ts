@@ -3,9 +3,9 @@ import type { FinishedJobInfo } from "../jobs/job-info.js";
 import { MANY_JOBS } from "../protocol/api.js";
 import { counted, formatDuration } from "../system/quantities.js";
 import { BatchReport } from "./batch-report.js";
-import type { SeenInfo } from "./describe.js";
 import { EXIT } from "./exit-codes.js";
-import { findJob, openTarget, type SeenJob, type Target, type TargetFlags, unfinishedJobs } from "./target.js";
+import type { SeenInfo, SeenJob } from "./job-reader.js";
+import { findJob, openTarget, type Target, type TargetFlags, unfinishedJobs } from "./target.js";
 import { complain, printJson } from "./terminal.js";
 
 interface WaitFlags extends TargetFlags {
