@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../actors/basics/errors.js";
+import { orIf } from "../../actors/basics/errors.js";
 import { failures } from "../../machines/failures.js";
 import type { CommandSpec } from "../../machines/job-spec.js";
 import type { Outcome } from "../../machines/outcome.js";
@@ -18,10 +18,7 @@ export interface BatchStatus {
 }
 
 export async function readBatchStatus(task: Task, folder: string): Promise<BatchStatus> {
-  const text = await readFile(join(folder, "status"), "utf8").catch((error) => {
-    if (codeOf(error) === "ENOENT") return "";
-    throw error;
-  });
+  const text = await readFile(join(folder, "status"), "utf8").catch(orIf("", "ENOENT"));
   const status: BatchStatus = { wasCutShort: false };
   // What follows the last newline is still being written.
   for (const line of text.split("\n").slice(0, -1)) {

@@ -51,6 +51,29 @@ export function outputOf({ stdout, problem }: ToolResult): string {
   return stdout;
 }
 
+/** How a submitting program words its replies. */
+interface SubmitWording {
+  /** The request never arrived, or may do later. */
+  notNow: RegExp;
+  /** Its fate is unknown. */
+  noAnswer: RegExp;
+  /** Captures the job's id. A site's wrapper may print more than that. */
+  id: RegExp;
+}
+
+/** The id of the job that `program` submitted. Otherwise it throws what `submit` must. */
+export function submittedId(program: string, { stdout, problem }: ToolResult, wording: SubmitWording): string {
+  if (problem !== undefined) {
+    const isTemporary = wording.notNow.test(problem);
+    throw !isTemporary && wording.noAnswer.test(problem)
+      ? new Error(problem)
+      : new SubmitError(problem, { isTemporary });
+  }
+  const id = wording.id.exec(stdout)?.[1];
+  if (!id) throw new Error(`${program} printed no job id: ${stdout}`);
+  return id;
+}
+
 /** Lists that are short enough for one argument. */
 export function* inBatches<Item>(items: readonly Item[], size = 5000): Generator<Item[]> {
   for (let at = 0; at < items.length; at += size) yield items.slice(at, at + size);

@@ -3,7 +3,7 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import * as v from "valibot";
-import { codeOf, messageOf } from "../../actors/basics/errors.js";
+import { messageOf, NO_ROOM, orIf, tolerate } from "../../actors/basics/errors.js";
 import { path } from "../../actors/basics/validation.js";
 import { failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_GRACE_MS, type JobSpec } from "../../machines/job-spec.js";
@@ -71,6 +71,16 @@ function batchAdapter(engine: BatchEngine, root: string, binDirectory: string | 
   const statusOf = (task: Task): Promise<BatchStatus> => readBatchStatus(task, folderOf(task.key));
   /** By key. There are several if a submit whose answer was lost landed after its repeat. */
   let listed = new Map<string, BatchRow[]>();
+  let historyProblem: string | undefined;
+
+  /** If the records are out of reach, those jobs go missing for a while and then have their own last word. */
+  async function historyOf(tasks: readonly Task[], tool: Tool): Promise<BatchRow[] | undefined> {
+    historyProblem = undefined;
+    return engine.history(tasks, tool).catch((error) => {
+      historyProblem = messageOf(error);
+      return [];
+    });
+  }
 
   function observe(rows: BatchRow[], status: BatchStatus): Observation {
     const row =
@@ -135,8 +145,7 @@ function batchAdapter(engine: BatchEngine, root: string, binDirectory: string | 
       const tool = toolsIn(binDirectory, signal);
       listed = byKey(await engine.list(tool));
       const gone = tasks.filter(({ key }) => !listed.has(key));
-      // If the records are out of reach, those jobs go missing for a while and then have their own last word.
-      const history = gone.length > 0 ? await engine.history(gone, tool).catch(() => []) : [];
+      const history = gone.length > 0 ? await historyOf(gone, tool) : [];
       const recorded = byKey(history ?? []);
 
       const observations = new Map<string, Observation>();
@@ -154,24 +163,28 @@ function batchAdapter(engine: BatchEngine, root: string, binDirectory: string | 
 
     async cancel(tasks, { force, signal }) {
       const ids = new Set<string>();
+      let unwritten: unknown;
       for (const task of tasks) {
         const wish = writeFile(join(folderOf(task.key), "stop"), force ? "kill\n" : "stop\n", { mode: PRIVATE_FILE });
         // A script that has begun sees the wish and ends its job gently. One that has not will never begin.
-        const isHeard = await wish.then(
-          async () => (await statusOf(task)).startedAt !== undefined,
-          () => false,
-        );
+        const isHeard = await wish
+          .then(async () => (await statusOf(task)).startedAt !== undefined, orIf(false, "ENOENT", ...NO_ROOM))
+          // The engine is asked all the same.
+          .catch((error) => {
+            unwritten = error;
+          });
         if (isHeard && !force) continue;
         for (const { id } of [task, ...(listed.get(task.key) ?? [])]) if (id !== undefined) ids.add(id);
       }
       if (ids.size > 0) await engine.cancel([...ids], toolsIn(binDirectory, signal));
+      if (unwritten) throw unwritten;
     },
 
     async *readLog({ key }, { offset, signal }) {
       try {
         yield* createReadStream(join(folderOf(key), "log"), { start: offset, signal });
       } catch (error) {
-        if (codeOf(error) !== "ENOENT") throw error;
+        tolerate(error, "ENOENT");
       }
     },
 
@@ -179,12 +192,12 @@ function batchAdapter(engine: BatchEngine, root: string, binDirectory: string | 
       const status = await statusOf(task);
       const wasDeleted = engine.forgetsCancelledJobs && task.id !== undefined && status.claimedBy === undefined;
       if (wasDeleted) return { state: "ended", outcome: {}, wasCancelled: true };
+      const ended = fromStatus(status);
+      if (ended || status.claimedBy === undefined) return ended;
       // It ran, whatever became of its submit's answer, so it must not be offered again.
-      const vanished: Ended | undefined =
-        status.claimedBy === undefined
-          ? undefined
-          : { state: "ended", startedAt: status.startedAt, outcome: { failure: clusterFailures.missing(engine.name) } };
-      return fromStatus(status) ?? vanished;
+      const failure = clusterFailures.missing(engine.name);
+      if (historyProblem) failure.message += ` The engine's records could not be read: ${historyProblem}`;
+      return { state: "ended", startedAt: status.startedAt, outcome: { failure } };
     },
 
     cleanUp: (key) => rm(folderOf(key), { recursive: true, force: true }),

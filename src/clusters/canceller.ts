@@ -22,20 +22,21 @@ export class Canceller {
     // Stops that were asked for together arrive within one turn.
     await new Promise(setImmediate);
     const now = Date.now();
-    const due = { gentle: [] as TrackedTask[], forced: [] as TrackedTask[] };
-    for (const task of this.unwanted) {
-      const kind = task.dueCancel(now);
-      if (kind) due[kind].push(task);
-    }
-    for (const tasks of Object.values(due)) {
+    const unwanted = [...this.unwanted];
+    for (const force of [false, true]) {
+      const tasks = unwanted.filter((task) => task.dueCancel(now) === (force ? "forced" : "gentle"));
       if (tasks.length === 0) continue;
       for (const task of tasks) {
         const { isCancelled, failure } = task.receipt;
         // A job is stopped even if the disk is full: it may be what filled it.
-        if (!isCancelled) await task.note({ isCancelled: true, failure }).catch(() => {});
+        if (!isCancelled) await task.noteIfPossible({ isCancelled: true, failure });
       }
-      const force = tasks === due.forced;
-      await this.#adapter.cancel(tasks, { force, signal });
+      try {
+        await this.#adapter.cancel(tasks, { force, signal });
+      } catch (error) {
+        for (const task of tasks) task.cancelRefused(error);
+        throw error;
+      }
       for (const task of tasks) task.cancelSent(force);
     }
   }

@@ -4,7 +4,6 @@ import { fields, invalidInput, parseInput } from "../../actors/basics/validation
 import { failures } from "../../machines/failures.js";
 import { DEFAULT_CPUS, type JobSpec } from "../../machines/job-spec.js";
 import type { Executor } from "../jobs/executor.js";
-import { SubmitError } from "./adapter.js";
 import {
   type BatchEngine,
   type BatchOptions,
@@ -13,7 +12,7 @@ import {
   batchOptions,
   engineTimeLimitMs,
 } from "./batch.js";
-import { inBatches, outputOf } from "./batch-tools.js";
+import { inBatches, outputOf, submittedId } from "./batch-tools.js";
 import { clusterFailures } from "./cluster-failures.js";
 import { text, words } from "./options.js";
 import { refuseBeyond } from "./refusals.js";
@@ -46,9 +45,12 @@ const optionsSchema = fields({
 
 type Site = v.InferOutput<typeof optionsSchema>;
 
-// qsub's words for a request that never arrived or may do later, and for one whose fate is unknown.
-const NOT_NOW = /connection refused|jobs are allowed per|try again/i;
-const NO_ANSWER = /commlib|gdi|unable to (contact|send)|timeout/i;
+const QSUB = {
+  notNow: /connection refused|jobs are allowed per|try again/i,
+  noAnswer: /commlib|gdi|unable to (contact|send)|timeout/i,
+  id: /^(\d+)$/m,
+};
+const NO_RECORDS = /not found|no jobs running|No such file/i;
 const ALREADY_GONE = /does not exist|already in deletion|has (deleted|registered)/;
 
 // Codes in an accounting record's `failed` field.
@@ -78,16 +80,8 @@ function engineAt(site: Site): BatchEngine {
 
     async submit({ key, attempt }, input, tool) {
       const fixed = ["-terse", "-V", "-S", "/bin/sh", "-r", "n", "-j", "y", "-o", "/dev/null", "-wd", "/", "-N", key];
-      const { stdout, problem } = await tool("qsub", [...site.args, ...fixed, ...requestsOf(attempt.spec, site)], {
-        input,
-      });
-      if (problem !== undefined) {
-        const isTemporary = NOT_NOW.test(problem);
-        throw !isTemporary && NO_ANSWER.test(problem) ? new Error(problem) : new SubmitError(problem, { isTemporary });
-      }
-      const id = /^\d+$/m.exec(stdout)?.[0];
-      if (!id) throw new Error(`qsub printed no job id: ${stdout}`);
-      return id;
+      const args = [...site.args, ...fixed, ...requestsOf(attempt.spec, site)];
+      return submittedId("qsub", await tool("qsub", args, { input }), QSUB);
     },
 
     async list(tool) {
@@ -104,9 +98,10 @@ function engineAt(site: Site): BatchEngine {
 
     async history(tasks, tool) {
       // Each call reads the whole accounting file, so one pattern covers them all.
-      const { stdout, problem } = await tool("qacct", ["-j", `${commonPrefix(tasks.map(({ key }) => key))}*`]);
-      if (problem !== undefined) return [];
-      return stdout.split(/^=+$/m).flatMap((record) => {
+      const result = await tool("qacct", ["-j", `${commonPrefix(tasks.map(({ key }) => key))}*`]);
+      if (NO_RECORDS.test(result.problem ?? "")) return [];
+      const records = outputOf(result).split(/^=+$/m);
+      return records.flatMap((record) => {
         const [key, id, failed, status] = ["jobname", "jobnumber", "failed", "exit_status"].map(
           (field) => record.match(new RegExp(`^${field} +(.*?) *$`, "m"))?.[1],
         );

@@ -38,6 +38,14 @@ export class ApiError extends Error {
 export const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
   error instanceof ApiError && statuses.includes(error.status);
 
+/** For `.catch()`: gives `fallback` for a refusal with one of these statuses, and rethrows any other error. */
+export function orIfStatus<Fallback>(fallback: Fallback, ...statuses: number[]): (error: unknown) => Fallback {
+  return (error) => {
+    if (hasStatus(error, ...statuses)) return fallback;
+    throw error;
+  };
+}
+
 /**
  * Requests within one namespace. The official client supplies configuration and credentials. Its own calls are not
  * used, since its log stream can be neither cancelled while connecting nor seen to break.

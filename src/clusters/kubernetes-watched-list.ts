@@ -62,7 +62,7 @@ export class WatchedList<Item extends KubernetesObject> {
         this.invalidate();
       }
     } catch (error) {
-      // Until a watch holds, every poll lists. One from a version that is too old never would.
+      // Until a watch holds, every poll lists, and reports what is wrong. One from too old a version never would hold.
       if (hasStatus(error, GONE)) this.#watchedTo = undefined;
     } finally {
       this.#isWatching = false;

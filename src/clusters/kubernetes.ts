@@ -7,7 +7,7 @@ import type { ClusterAdapter, Observation, Task } from "./adapter.js";
 import { clusterExecutor } from "./cluster-executor.js";
 import { clusterFailures } from "./cluster-failures.js";
 import { submitErrorOf } from "./http-submit.js";
-import { ApiError, hasStatus, KubernetesApi } from "./kubernetes-api.js";
+import { ApiError, hasStatus, KubernetesApi, orIfStatus } from "./kubernetes-api.js";
 import { CONTAINER, jobManifest, KEY_LABEL } from "./kubernetes-manifest.js";
 import { endOf, isOver, NAME, observeJobWithoutPod, observePod } from "./kubernetes-status.js";
 import { keyOfObject, WatchedList } from "./kubernetes-watched-list.js";
@@ -66,6 +66,8 @@ const optionsSchema = fields({
 const CORE = "api/v1";
 const BATCH = "apis/batch/v1";
 const METRICS_PERIOD_MS = 15_000;
+/** The metrics API is forbidden, not installed, or down. */
+const NO_METRICS = [403, 404, 503];
 const STALL_MARGIN_BYTES = 2 * 2 ** 20;
 const BINARY_UNITS = ["", "Ki", "Mi", "Gi", "Ti"];
 
@@ -95,7 +97,7 @@ function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): Clust
     const seen = seenByKey.get(keyOfObject(job));
     if (seen && isDeleted) seen.wasDeleted = true;
   });
-  let metrics = { at: 0, bytesByPod: new Map<string, number>() };
+  const metrics = { at: 0, bytesByPod: new Map<string, number>() };
 
   /** Without the metrics API, every pod counts as healthy. */
   async function memoryInUse(podName: string, signal: AbortSignal): Promise<number> {
@@ -103,8 +105,10 @@ function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): Clust
       const request = { query: { labelSelector: KEY_LABEL }, signal };
       const { items } = await api
         .list<PodMetric>("apis/metrics.k8s.io/v1beta1", "pods", request)
-        .catch(() => ({ items: [] }));
-      metrics = { at: Date.now(), bytesByPod: new Map(items.map((pod) => [pod.metadata.name, bytesUsedBy(pod)])) };
+        .catch(orIfStatus({ items: [] }, ...NO_METRICS))
+        // Even after a failure, so that the polls in between get through.
+        .finally(() => (metrics.at = Date.now()));
+      metrics.bytesByPod = new Map(items.map((pod) => [pod.metadata.name, bytesUsedBy(pod)]));
     }
     return metrics.bytesByPod.get(podName) ?? 0;
   }
@@ -122,14 +126,14 @@ function kubernetesAdapter(settings: v.InferOutput<typeof optionsSchema>): Clust
   /** Why pods could not be created, by Job. Only events say. */
   async function listRefusals(signal: AbortSignal): Promise<Map<unknown, string | undefined>> {
     const query = { fieldSelector: "reason=FailedCreate,involvedObject.kind=Job" };
-    const { items } = await api.list<CoreV1Event>(CORE, "events", { query, signal }).catch(() => ({ items: [] }));
+    const { items } = await api
+      .list<CoreV1Event>(CORE, "events", { query, signal })
+      .catch(orIfStatus({ items: [] }, 403, 404));
     return new Map(items.map(({ involvedObject, message }) => [involvedObject.name, message]));
   }
 
   async function remove(group: string, target: string, query: Record<string, string>, signal: AbortSignal) {
-    await api.call(group, target, { method: "DELETE", query, signal }).catch((error) => {
-      if (!hasStatus(error, 404)) throw error;
-    });
+    await api.call(group, target, { method: "DELETE", query, signal }).catch(orIfStatus(undefined, 404));
   }
 
   return {

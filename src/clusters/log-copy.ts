@@ -1,10 +1,9 @@
 import { appendFile, open, stat, truncate } from "node:fs/promises";
-import { setTimeout as delay } from "node:timers/promises";
-import { messageOf } from "../../actors/basics/errors.js";
+import { messageOf, NO_ROOM, orIf } from "../../actors/basics/errors.js";
 import { appendHeldOutput, CappedLog } from "../store/logs/log-cap.js";
 import { PRIVATE_FILE } from "../system/durable-files.js";
+import { rest, spreadBackoffMs } from "../system/retry.js";
 import type { ClusterAdapter, Task } from "./adapter.js";
-import { backoffMs } from "./backoff.js";
 
 const FINAL_TRIES = 4;
 const HEAD_BYTES = 4096;
@@ -16,6 +15,7 @@ const GAP_NOTE = Buffer.from("\n[troupe] The cluster rotated this log, and lines
 export class LogCopy {
   readonly #adapter: ClusterAdapter;
   readonly #task: Task;
+  readonly #remarks = new Set<string>();
   #offset: number | undefined;
   #capped: CappedLog | undefined;
   #following: { stopper: AbortController; done: Promise<void> } | undefined;
@@ -25,7 +25,7 @@ export class LogCopy {
     this.#task = task;
   }
 
-  /** Starts copying, unless that is going on. A failure is made up for by the next call. */
+  /** Starts copying, unless that is going on. A failure is made up for by the next call, or reported by `finish`. */
   follow(): void {
     if (this.#following) return;
     const stopper = new AbortController();
@@ -33,6 +33,11 @@ export class LogCopy {
       this.#following = undefined;
     };
     this.#following = { stopper, done: this.#copy(true, stopper.signal).then(over, over) };
+  }
+
+  /** Adds a line of ours to the log, but only after the job's output, since `offset` is counted in the copy. */
+  remark(problem: string, error: unknown): void {
+    this.#remarks.add(`\n[troupe] ${problem}: ${messageOf(error)}\n`);
   }
 
   async close(): Promise<void> {
@@ -44,19 +49,18 @@ export class LogCopy {
   /** Copies the rest. A log that cannot be had must not hold back the job's result for good. */
   async finish(retryMs: number, signal: AbortSignal): Promise<void> {
     await this.#stopFollowing();
-    for (let tries = 1; !signal.aborted; tries++) {
+    for (let tries = 1; tries <= FINAL_TRIES && !signal.aborted; tries++) {
       try {
         await this.#copy(false, signal);
         break;
       } catch (error) {
-        if (tries === FINAL_TRIES) {
-          const note = `\n[troupe] The end of this log could not be fetched: ${messageOf(error)}\n`;
-          await this.#append(Buffer.from(note)).catch(() => {});
-          break;
-        }
-        await delay(backoffMs(retryMs, tries), undefined, { signal }).catch(() => {});
+        if (tries === FINAL_TRIES) this.remark("The end of this log could not be fetched", error);
+        else await rest(spreadBackoffMs(retryMs, tries), { signal });
       }
     }
+    const remarks = Buffer.from([...this.#remarks].join(""));
+    this.#remarks.clear();
+    if (remarks.length > 0) await this.#append(remarks).catch(orIf(undefined, ...NO_ROOM));
     await this.close();
     if (this.#task.attempt.maxLogBytes !== undefined && !signal.aborted) appendHeldOutput(this.#task.attempt.logPath);
   }
@@ -82,7 +86,7 @@ export class LogCopy {
   /** How far an earlier runtime got. A capped copy does not tell, so that one is made afresh. */
   async #findOffset(): Promise<number> {
     const { logPath, logStart, maxLogBytes } = this.#task.attempt;
-    const copied = Math.max(0, ((await stat(logPath).catch(() => undefined))?.size ?? 0) - logStart);
+    const copied = Math.max(0, ((await stat(logPath).catch(orIf(undefined, "ENOENT")))?.size ?? 0) - logStart);
     if (maxLogBytes === undefined || copied === 0) return copied;
     await truncate(logPath, logStart);
     return 0;

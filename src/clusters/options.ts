@@ -22,12 +22,8 @@ export const clusterOptions = {
 };
 
 /** Picks them out of an engine's options. */
-export function commonOptionsOf({
-  labels,
-  maxInFlight,
-  pollIntervalMs,
-  missingAfterMs,
-}: ClusterOptions): ClusterOptions {
+export function commonOptionsOf(options: ClusterOptions): ClusterOptions {
+  const { labels, maxInFlight, pollIntervalMs, missingAfterMs } = options;
   return { labels, maxInFlight, pollIntervalMs, missingAfterMs };
 }
 

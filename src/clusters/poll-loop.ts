@@ -1,4 +1,4 @@
-import { backoffMs, rest } from "./backoff.js";
+import { rest, spreadBackoffMs } from "../system/retry.js";
 
 export interface Polled {
   isBusy(): boolean;
@@ -37,9 +37,9 @@ export class PollLoop {
     if (this.#isLooping) return;
     this.#isLooping = true;
     while (this.#polled.isBusy() && !this.#signal.aborted) {
-      const periodMs = backoffMs(this.#intervalMs, this.#failuresInARow);
+      const periodMs = spreadBackoffMs(this.#intervalMs, this.#failuresInARow);
       // Polls begin a period apart, but a slow one earns the engine a rest.
-      await rest(Math.max(periodMs - this.#tookMs, periodMs / 2), this.#signal);
+      await rest(Math.max(periodMs - this.#tookMs, periodMs / 2), { signal: this.#signal, ref: false });
       await this.pollNow();
     }
     this.#isLooping = false;

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { codeOf, messageOf } from "../../actors/basics/errors.js";
+import { codeOf, messageOf, orIf } from "../../actors/basics/errors.js";
 import { fields, parseInput, strings } from "../../actors/basics/validation.js";
 import { type Failure, failures } from "../../machines/failures.js";
 import { type CommandSpec, DEFAULT_CPUS } from "../../machines/job-spec.js";
@@ -147,9 +147,7 @@ function rayAdapter(connect: () => RayApi, nodeSelector: Record<string, string> 
   };
 }
 
-function unlessGone(error: unknown): undefined {
-  if (codeOf(error) !== "JOB_NOT_FOUND") throw error;
-}
+const unlessGone = orIf(undefined, "JOB_NOT_FOUND");
 
 function requestFor({ attempt }: Task, runtimeEnv: NonNullable<CommandSpec["runtimeEnv"]>): RaySubmitRequest {
   const { spec, env, jobId } = attempt;

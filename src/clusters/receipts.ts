@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { appendFile, mkdir, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { unless } from "../../actors/basics/errors.js";
 import type { Failure } from "../../machines/failures.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../system/durable-files.js";
 
@@ -14,6 +15,8 @@ export interface Receipt {
   isCancelled?: boolean;
   /** Why we cancelled it, if not for a stop. */
   failure?: Failure;
+  /** Why its first clean-up failed, for whoever wonders why the file is still there. */
+  cleanUpError?: string;
 }
 
 /** One small file for each task that is not yet cleaned up. Lines are only added, so a crash can tear only the last. */
@@ -31,7 +34,8 @@ export class Receipts {
 
   /** Synchronous, since all attempts are attached at once, and there may be more of them than descriptors. */
   read(key: string): Receipt {
-    return Object.assign({}, ...readFileSync(join(this.#directory, key), "utf8").split("\n").map(parseUnlessTorn));
+    const text = unless(["ENOENT"], () => readFileSync(join(this.#directory, key), "utf8")) ?? "";
+    return Object.assign({}, ...text.split("\n").map(parseUnlessTorn));
   }
 
   note(key: string, facts: Receipt): Promise<void> {

@@ -4,7 +4,6 @@ import { type Failure, failures } from "../../machines/failures.js";
 import { DEFAULT_CPUS, type JobSpec } from "../../machines/job-spec.js";
 import type { Outcome } from "../../machines/outcome.js";
 import type { Executor } from "../jobs/executor.js";
-import { SubmitError } from "./adapter.js";
 import {
   type BatchEngine,
   type BatchOptions,
@@ -13,7 +12,7 @@ import {
   batchOptions,
   engineTimeLimitMs,
 } from "./batch.js";
-import { inBatches, outputOf } from "./batch-tools.js";
+import { inBatches, outputOf, submittedId } from "./batch-tools.js";
 import { clusterFailures } from "./cluster-failures.js";
 import { text, words } from "./options.js";
 import { refuseBeyond } from "./refusals.js";
@@ -30,7 +29,7 @@ export interface SlurmOptions extends BatchOptions {
 }
 
 const NAME = "Slurm";
-const MEGABYTE = 2 ** 20;
+const MEBIBYTE = 2 ** 20;
 
 const optionsSchema = fields({
   partition: v.optional(text),
@@ -42,9 +41,11 @@ const optionsSchema = fields({
   ...batchOptions,
 });
 
-// sbatch's words for a request that never arrived or may do later, and for one whose fate is unknown.
-const NOT_NOW = /connect failure|standby mode|MaxSubmit|temporarily|try again/i;
-const NO_ANSWER = /timed out|Unable to contact|Zero Bytes|Communication|Connection|Unexpected (message|missing)/i;
+const SBATCH = {
+  notNow: /connect failure|standby mode|MaxSubmit|temporarily|try again/i,
+  noAnswer: /timed out|Unable to contact|Zero Bytes|Communication|Connection|Unexpected (message|missing)/i,
+  id: /^(\d+)(;.*)?$/m,
+};
 
 // A user's own defaults, such as SQUEUE_PARTITION, would hide our jobs or spare them from a cancel.
 const UNFILTERED = { without: /^(SQUEUE|SACCT|SCANCEL)_/ };
@@ -63,15 +64,10 @@ const WAITING = /^(PENDING|CONFIGURING|REQUEUE|RESV_DEL_HOLD)/;
 
 /** Runs commands on Slurm, through `sbatch`, `squeue`, `scancel` and, where there is accounting, `sacct`. */
 export function slurm(options: SlurmOptions = {}): Executor {
-  const { partition, account, qos, constraint, reservation, args, ...common } = parseInput(
-    optionsSchema,
-    options,
-    "The options",
-  );
-  return batchExecutor(
-    slurmEngine([...args, ...flagsOf({ partition, account, qos, constraint, reservation })]),
-    common,
-  );
+  const site = parseInput(optionsSchema, options, "The options");
+  const { partition, account, qos, constraint, reservation } = site;
+  const siteArgs = [...site.args, ...flagsOf({ partition, account, qos, constraint, reservation })];
+  return batchExecutor(slurmEngine(siteArgs), site);
 }
 
 function slurmEngine(siteArgs: string[]): BatchEngine {
@@ -83,15 +79,8 @@ function slurmEngine(siteArgs: string[]): BatchEngine {
 
     async submit({ key, attempt }, input, tool) {
       const own = flagsOf({ "job-name": key, output: "/dev/null", chdir: "/", ...requestsOf(attempt.spec) });
-      const { stdout, problem } = await tool("sbatch", [...siteArgs, "--parsable", "--no-requeue", ...own], { input });
-      if (problem !== undefined) {
-        const isTemporary = NOT_NOW.test(problem);
-        throw !isTemporary && NO_ANSWER.test(problem) ? new Error(problem) : new SubmitError(problem, { isTemporary });
-      }
-      // A site's wrapper may print more than the id.
-      const id = /^(\d+)(;.*)?$/m.exec(stdout)?.[1];
-      if (!id) throw new Error(`sbatch printed no job id: ${stdout}`);
-      return id;
+      const args = [...siteArgs, "--parsable", "--no-requeue", ...own];
+      return submittedId("sbatch", await tool("sbatch", args, { input }), SBATCH);
     },
 
     async list(tool) {
@@ -135,8 +124,8 @@ function requestsOf(spec: JobSpec): Record<string, string | number | undefined> 
   return {
     "cpus-per-task": Math.max(1, Math.ceil(cpus)),
     // Slurm has one number for both, which it enforces where the site has set that up.
-    mem: Math.ceil((spec.memoryLimitBytes ?? memoryBytes) / MEGABYTE),
-    tmp: Math.ceil(diskBytes / MEGABYTE),
+    mem: Math.ceil((spec.memoryLimitBytes ?? memoryBytes) / MEBIBYTE),
+    tmp: Math.ceil(diskBytes / MEBIBYTE),
     gres: generic.map(([name, amount]) => `${name}:${amount}`).join(","),
     time: Math.ceil((engineTimeLimitMs(spec) ?? 0) / 60_000),
   };

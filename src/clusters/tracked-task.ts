@@ -1,3 +1,4 @@
+import { type Deferred, deferred } from "../../actors/basics/deferred.js";
 import { type Failure, failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_GRACE_MS } from "../../machines/job-spec.js";
 import type { Outcome } from "../../machines/outcome.js";
@@ -14,8 +15,8 @@ const ROUNDING_MS = 1000;
 
 export const keyOf = ({ token }: Attempt): string => `troupe-${token}`;
 
-/** Who has a task. It is "unsure" while a poll must tell: after a submit that went unanswered, or a restart. */
-export type Phase = "unsent" | "sending" | "unsure" | "engine" | "over";
+/** How far a task has come. It is "unsure" while a poll must tell: after a submit that went unanswered, or a restart. */
+type Phase = "unsent" | "sending" | "unsure" | "engine" | "over";
 
 const clamp = (value: number, least: number, most: number): number => Math.min(Math.max(value, least), most);
 
@@ -31,6 +32,8 @@ export class TrackedTask implements Task {
   /** Of the submits that went unanswered. */
   readonly submitErrors: string[] = [];
   readonly #receipts: Receipts;
+  #stopAnswer: Deferred<void> | undefined = undefined;
+  #wasCancelRefused = false;
   #cancelledAt: number | undefined = undefined;
   #cancelPlan: { forceAt: number; sendAt: number } | undefined = undefined;
   /** The last time that it was known to be in the state it is in. It bounds the times from the engine's clocks. */
@@ -60,14 +63,24 @@ export class TrackedTask implements Task {
     return this.#receipts.note(this.key, facts);
   }
 
+  /** For facts that must not hold the job up. */
+  noteIfPossible(facts: Receipt): Promise<void> {
+    return this.note(facts).catch((error) => this.log.remark("A note for the next runtime could not be stored", error));
+  }
+
   async accept(id: string | undefined): Promise<void> {
     // Without this note, the next runtime still finds the job by its key.
-    await this.note({ isAccepted: true, id }).catch(() => {});
+    await this.noteIfPossible({ isAccepted: true, id });
     this.phase = "engine";
   }
 
-  withdraw(): void {
+  end(): void {
     this.phase = "over";
+    this.confirmStop();
+  }
+
+  withdraw(): void {
+    this.end();
     this.report.withdrawn();
   }
 
@@ -83,7 +96,27 @@ export class TrackedTask implements Task {
     return now < this.#cancelPlan.forceAt ? "gentle" : "forced";
   }
 
+  /** Rejects when the engine next refuses a cancel, and resolves once there is none left for it to refuse. */
+  stopAnswer(): Promise<void> {
+    this.#stopAnswer ??= deferred();
+    return this.#stopAnswer.promise;
+  }
+
+  confirmStop(): void {
+    this.#stopAnswer?.resolve();
+    this.#stopAnswer = undefined;
+  }
+
+  cancelRefused(error: unknown): void {
+    this.#wasCancelRefused = true;
+    this.#stopAnswer?.reject(error);
+    this.#stopAnswer = undefined;
+  }
+
   cancelSent(wasForced: boolean): void {
+    // After a gentle cancel the forced one may yet be refused, so the answer waits, unless it has a refusal to lift.
+    if (wasForced || this.#wasCancelRefused) this.confirmStop();
+    this.#wasCancelRefused = false;
     this.#cancelledAt ??= Date.now();
     if (this.#cancelPlan)
       this.#cancelPlan.sendAt = wasForced ? Date.now() + REPEAT_CANCEL_MS : this.#cancelPlan.forceAt;

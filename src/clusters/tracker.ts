@@ -2,8 +2,8 @@ import { setMaxListeners } from "node:events";
 import { messageOf } from "../../actors/basics/errors.js";
 import { withTimeout } from "../../actors/basics/with-timeout.js";
 import type { Attempt, Reporter } from "../jobs/executor.js";
+import { rest } from "../system/retry.js";
 import type { ClusterAdapter, Ended, Observation } from "./adapter.js";
-import { rest } from "./backoff.js";
 import { Canceller } from "./canceller.js";
 import { clusterFailures } from "./cluster-failures.js";
 import { PollLoop } from "./poll-loop.js";
@@ -80,7 +80,7 @@ export class Tracker {
     const task = new TrackedTask(this.#adapter, this.#receipts, attempt, report, "unsure");
     this.#tasks.set(task.key, task);
     if (this.#inherited.delete(task.key)) Object.assign(task.receipt, this.#receipts.read(task.key));
-    if (task.receipt.failure) this.stop(attempt, true);
+    if (task.receipt.failure) this.#cancel(task, true);
   }
 
   async recovered(): Promise<void> {
@@ -93,13 +93,12 @@ export class Tracker {
     await withTimeout(firstLook, PATIENCE_MS, () => {});
   }
 
-  stop(attempt: Attempt, force: boolean): void {
+  /** Rejects with the engine's refusal of a cancel. Cancels are repeated whether or not this is. */
+  async stop(attempt: Attempt, force: boolean): Promise<void> {
     const task = this.#tasks.get(keyOf(attempt));
     if (!task) return;
-    task.planCancel(force);
-    this.#canceller.unwanted.add(task);
-    if (task.phase === "unsent") task.withdraw();
-    else this.#canceller.sendDue();
+    this.#cancel(task, force);
+    if (task.phase !== "over" && this.isOpen) await task.stopAnswer();
   }
 
   release(attempt: Attempt): void {
@@ -108,6 +107,7 @@ export class Tracker {
     if (!task) return;
     this.#tasks.delete(key);
     this.#canceller.unwanted.delete(task);
+    task.confirmStop();
     if (task.receipt.offeredAt !== undefined || task.receipt.isAccepted) this.#cleanUps.add(key);
   }
 
@@ -119,6 +119,7 @@ export class Tracker {
     };
     await withTimeout(drain(), PATIENCE_MS, () => {});
     for (const queue of queues) queue.close();
+    for (const task of this.#tasks.values()) task.confirmStop();
     this.#closer.abort();
     const leaving = Promise.all([drain(), ...Array.from(this.#tasks.values(), ({ log }) => log.close())]);
     await withTimeout<unknown>(leaving, PATIENCE_MS, () => {});
@@ -180,24 +181,41 @@ export class Tracker {
     else this.#submitter.offer(task);
   }
 
+  #cancel(task: TrackedTask, force: boolean): void {
+    task.planCancel(force);
+    this.#canceller.unwanted.add(task);
+    if (task.phase === "unsent") task.withdraw();
+    else this.#canceller.sendDue();
+  }
+
   #end(task: TrackedTask, ended: Ended): void {
-    task.phase = "over";
+    task.end();
     this.#conclusions.add([task, ended]);
   }
 
   /** The log comes first: followers leave when the job ends, and a failure's message quotes it. */
   async #conclude(task: TrackedTask, ended: Ended): Promise<void> {
     const outcome = task.outcomeOf(ended, this.#adapter.name);
-    if (task.receipt.isAccepted || task.hasStarted) await task.log.finish(this.#timing.pollIntervalMs, this.#signal);
+    try {
+      if (task.receipt.isAccepted || task.hasStarted) await task.log.finish(this.#timing.pollIntervalMs, this.#signal);
+    } catch (error) {
+      task.report.waiting(`its log could not be finished, and will be tried again (${messageOf(error)})`);
+      throw error;
+    }
     if (this.isOpen) task.report.ended(outcome);
   }
 
   async #cleanUp(key: string): Promise<void> {
     try {
       if ((await this.#adapter.cleanUp?.(key, this.#signal)) !== false) return await this.#receipts.remove(key);
-    } catch {
-      // It waits by itself, since one job that the engine will not let go of says nothing about the others.
+    } catch (error) {
+      // The job is over, so its receipt is all that is left to tell why.
+      const cleanUpError = messageOf(error);
+      if (this.isOpen && this.#receipts.read(key).cleanUpError === undefined)
+        await this.#receipts.note(key, { cleanUpError });
     }
-    void rest(CLEAN_UP_AGAIN_POLLS * this.#timing.pollIntervalMs, this.#signal).then(() => this.#cleanUps.add(key));
+    // It waits by itself, since one job that the engine will not let go of says nothing about the others.
+    const againMs = CLEAN_UP_AGAIN_POLLS * this.#timing.pollIntervalMs;
+    void rest(againMs, { signal: this.#signal, ref: false }).then(() => this.#cleanUps.add(key));
   }
 }

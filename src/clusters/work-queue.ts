@@ -1,4 +1,4 @@
-import { backoffMs } from "./backoff.js";
+import { spreadBackoffMs } from "../system/retry.js";
 
 /** Works through items a few at a time, in order. A failure holds back the whole queue, since they share an engine. */
 export class WorkQueue<Item> {
@@ -13,7 +13,7 @@ export class WorkQueue<Item> {
   #pause: NodeJS.Timeout | undefined;
   #isClosed = false;
 
-  /** An item whose `work` rejects goes to the back. */
+  /** An item whose `work` rejects goes to the back. It is for `work` to report why. */
   constructor({ width, retryMs }: { width: number; retryMs: number }, work: (item: Item) => Promise<void>) {
     this.#width = width;
     this.#retryMs = retryMs;
@@ -55,7 +55,7 @@ export class WorkQueue<Item> {
       this.#failures = 0;
     } catch {
       if (this.#isClosed) return;
-      this.#pause ??= setTimeout(() => this.#resume(), backoffMs(this.#retryMs, ++this.#failures)).unref();
+      this.#pause ??= setTimeout(() => this.#resume(), spreadBackoffMs(this.#retryMs, ++this.#failures)).unref();
       this.add(item);
     }
   }

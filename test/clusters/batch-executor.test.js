@@ -1,3 +1,5 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { execa } from "execa";
 import { batchExecutor } from "troupe/executors";
 import { expect, test } from "vitest";
@@ -33,4 +35,23 @@ test("success needs the engine's word as well as the script's", async () => {
 
 test("the record of a repeated submit, which ran nothing, does not fail the job", async () => {
   expect(await runOn(["1", "2"], "echo ran")).toMatchObject({ status: "SUCCEEDED", log: "ran\n" });
+});
+
+test("a job that goes missing says why the engine's records could not be read", async () => {
+  const sharedDirectory = tempDir();
+  const engine = {
+    name: "Farm",
+    idVariable: "FARM_ID",
+    check() {},
+    async submit({ key }) {
+      writeFileSync(join(sharedDirectory, key, "status"), "claimed 1\n");
+      return "1";
+    },
+    list: async () => [],
+    history: () => Promise.reject(new Error("the database is down")),
+    cancel: async () => {},
+  };
+  const farm = batchExecutor(engine, { sharedDirectory, pollIntervalMs: 10, missingAfterMs: 0 });
+  const info = await (await openRuntime({ executors: { farm } })).run({ entrypoint: "true", executor: "farm" });
+  expect(info).toMatchObject({ exitReason: "MISSING", message: expect.stringContaining("the database is down") });
 });

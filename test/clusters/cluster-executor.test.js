@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import {
@@ -65,6 +65,44 @@ describe("a cluster executor", () => {
     expect([remote.now.state, (await job.info()).status]).toEqual(["waiting", "PENDING"]);
     engine.isDown = false;
     expect(await stopped).toMatchObject({ status: "STOPPED" });
+  });
+
+  test.for([
+    ["any cancel", false],
+    ["the forced cancel, after it took the gentle one", true],
+  ])("rejects a stop while the engine refuses %s", async ([, takesGentle]) => {
+    const engine = new SimulatedEngine();
+    const sim = clusterExecutor(engine, { pollIntervalMs: 5 });
+    const answers = [];
+    const stop = (...args) =>
+      sim.stop(...args).then(
+        () => void answers.push("accepted"),
+        (error) => {
+          answers.push(error.message);
+          throw error;
+        },
+      );
+    const runtime = await openRuntime({ executors: { sim: { ...sim, stop } } });
+    engine.arrival = RUNNING;
+    const job = await runtime.submit({ entrypoint: "work", executor: "sim", stopGraceMs: 0 });
+    await untilStatus(job, "RUNNING");
+    engine.cancel = async (_tasks, { force }) => {
+      if (force || !takesGentle) throw new Error("permission denied");
+    };
+    await job.requestStop();
+    await expect.poll(() => answers.slice(0, 2)).toEqual(["permission denied", "permission denied"]);
+    delete engine.cancel;
+    expect(await job.wait()).toMatchObject({ status: "STOPPED" });
+  });
+
+  test("says in a job's log that its receipt could not be written, and stops it all the same", async () => {
+    const stateDir = tempDir();
+    const { place } = await setUp({ stateDir });
+    const [job, remote] = await place();
+    rmSync(join(stateDir, "executors/sim.d"), { recursive: true });
+    remote.log = "output\n";
+    expect(await job.stop()).toMatchObject({ status: "STOPPED" });
+    expect(await job.logs()).toMatch(/^output\n\n\[troupe\] A note for the next runtime could not be stored: ENOENT/);
   });
 
   test("gives a job up as MISSING only when the engine has long known nothing of it", async () => {
@@ -169,6 +207,7 @@ describe("a cluster executor", () => {
     };
     remote.now = exited(0);
     await expect.poll(() => statuses.slice(0, 2)).toEqual(["SUCCEEDED", "SUCCEEDED"]);
+    expect(readFileSync(join(stateDir, "executors/sim.d", remote.key), "utf8")).toContain('"cleanUpError":"not now"');
     await runtime.close();
     delete engine.cleanUp;
     await setUp({ engine, stateDir });
