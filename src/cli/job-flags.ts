@@ -1,11 +1,11 @@
 import { fstatSync } from "node:fs";
 import { resolve } from "node:path";
-import { TroupeError } from "../../actors/basics/errors.js";
+import { messageOf, tolerate } from "../../actors/basics/errors.js";
 import type { Resources } from "../../machines/job-spec.js";
 import type { Submission } from "../jobs/submission.js";
 import { CliError } from "./cli-error.js";
 import type { Format } from "./document.js";
-import { type Fields, layered } from "./written-fields.js";
+import { type Fields, layered, unlessEmpty } from "./written-fields.js";
 
 export interface ResourceFlags {
   cpus?: number;
@@ -38,11 +38,6 @@ export interface JobFlags extends ResourceFlags {
   executor?: string;
   selector?: Record<string, string>;
 }
-
-const unlessEmpty = (fields: Fields): Fields | undefined => {
-  const given = layered(fields);
-  return Object.keys(given).length > 0 ? given : undefined;
-};
 
 export function resourcesFrom({ cpus, gpus, memory, disk, resource }: ResourceFlags): Resources | undefined {
   return unlessEmpty({ cpus, gpus, memoryBytes: memory, diskBytes: disk, custom: resource });
@@ -77,8 +72,8 @@ export async function jobsFrom(
 
 /** Adds the command line's remedy to a refused batch. */
 export function explainRefusedBatch(error: unknown): never {
-  if (!(error instanceof TroupeError) || error.code !== "ID_TAKEN") throw error;
-  throw new CliError(`${error.message} To run this file again under new ids, add --id-prefix.`);
+  tolerate(error, "ID_TAKEN");
+  throw new CliError(`${messageOf(error)} To run this file again under new ids, add --id-prefix.`);
 }
 
 async function fieldsFrom(flags: JobFlags): Promise<Fields> {

@@ -24,6 +24,11 @@ function examples(...lines: string[]): string {
   return `\n${paint("bold", "Examples:")}\n${lines.map((line) => `  ${line.replace(/# .*/, (note) => paint("dim", note))}`).join("\n")}`;
 }
 
+function asComplaint(commandersError: string): string {
+  const lines = commandersError.trimEnd().split("\n").map(printable);
+  return `${lines.join("\n").replace(/^error:/, "troupe:")}\n`;
+}
+
 /** `finish` is given the exit code of the command that ran. */
 export function createProgram(finish: (exitCode: number | undefined) => void): Command {
   const program = new Command("troupe")
@@ -37,17 +42,7 @@ export function createProgram(finish: (exitCode: number | undefined) => void): C
     .enablePositionalOptions()
     .exitOverride()
     .configureHelp({ styleTitle: (title) => paint("bold", title), subcommandTerm: (command) => command.name() })
-    .configureOutput({
-      outputError: (text, write) =>
-        write(
-          `${text
-            .trimEnd()
-            .replace(/^error:/, "troupe:")
-            .split("\n")
-            .map(printable)
-            .join("\n")}\n`,
-        ),
-    })
+    .configureOutput({ outputError: (text, write) => write(asComplaint(text)) })
     .addHelpText(
       "after",
       examples(
@@ -103,6 +98,7 @@ function addRunCommands(program: Command, define: Define): void {
     .option("--fail-fast", "stop the rest once a job fails");
   addJobFlags(run);
 
+  const onExit = new Option("--on-exit <what>", "what a signal does to unfinished jobs (default: detach)");
   const serve = define(
     "serve",
     "keep a queue, with an HTTP API and a web page",
@@ -115,13 +111,7 @@ function addRunCommands(program: Command, define: Define): void {
     .option("--settings <path>", "a YAML or JSON file, which flags override", path)
     .option("--paused", "start no job until `troupe resume`")
     .option("--inspect", "print a link to the live state machines")
-    .addOption(
-      new Option("--on-exit <what>", "what a signal does to unfinished jobs (default: detach)").choices([
-        "detach",
-        "stop",
-        "wait",
-      ]),
-    )
+    .addOption(onExit.choices(["detach", "stop", "wait"]))
     .optionsGroup("Network:")
     .option("--host <address>", "listen here (default: 127.0.0.1)", path)
     .option("-p, --port <n>", "0 picks a free one (default: 8265)", count)

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { TroupeError } from "../../actors/basics/errors.js";
+import { codeOf, messageOf, tolerate } from "../../actors/basics/errors.js";
 import type { Job } from "../jobs/job.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import type { Submission } from "../jobs/submission.js";
@@ -13,7 +13,7 @@ import { FolderView } from "./folder-view.js";
 import { followJob } from "./follow.js";
 import { Interrupts } from "./interrupts.js";
 import { explainRefusedBatch, isBatch, type JobFlags, jobsFrom } from "./job-flags.js";
-import { printJson, remark } from "./terminal.js";
+import { complain, printJson, remark } from "./terminal.js";
 
 /** After an interrupt, how long a reader that has stalled may keep the program alive. */
 const LAST_OUTPUT_MS = 1000;
@@ -27,12 +27,6 @@ export interface RunFlags extends JobFlags {
   json?: boolean;
   dryRun?: boolean;
   inspect?: boolean;
-}
-
-interface Running {
-  jobs: Job[];
-  /** Resolves to the exit code once all is printed. */
-  shown: Promise<number>;
 }
 
 export async function run(words: string[], flags: RunFlags): Promise<number> {
@@ -49,7 +43,7 @@ export async function run(words: string[], flags: RunFlags): Promise<number> {
     if (interrupts.signal) return codeForSignal(interrupts.signal);
     const { jobs, shown } = await (batch ? startBatch : startOne)(runtime, submissions, flags, interrupts);
     const stopped = interrupts.first.then(() => stopAll(runtime, jobs));
-    interrupts.second.then(() => killAll(runtime, jobs)).catch(() => {});
+    interrupts.second.then(() => killAll(runtime, jobs)).catch(complainOfStop);
     const stalled = stopped.then(async () => {
       do await delay(LAST_OUTPUT_MS, undefined, { ref: false });
       while (process.stdout.writableLength === 0);
@@ -72,6 +66,7 @@ export async function run(words: string[], flags: RunFlags): Promise<number> {
   }
 }
 
+/** As with `startBatch`, `shown` resolves to the exit code once all is printed. */
 async function startOne(runtime: Runtime, [submission]: Submission[], flags: RunFlags, interrupts: Interrupts) {
   const job = await runtime.submit(submission as Submission);
   const show = async (): Promise<number> => {
@@ -79,7 +74,7 @@ async function startOne(runtime: Runtime, [submission]: Submission[], flags: Run
     if (flags.json) await printJson(info);
     return exitCodeFor(info, interrupts.signal);
   };
-  return { jobs: [job], shown: show() } satisfies Running;
+  return { jobs: [job], shown: show() };
 }
 
 async function startBatch(runtime: Runtime, submissions: Submission[], flags: RunFlags, interrupts: Interrupts) {
@@ -106,13 +101,19 @@ async function startBatch(runtime: Runtime, submissions: Submission[], flags: Ru
     if (report.allSucceeded) return 0;
     return interrupts.signal ? codeForSignal(interrupts.signal) : EXIT.jobFailed;
   };
-  return { jobs, shown: show() } satisfies Running;
+  return { jobs, shown: show() };
 }
 
 /** A stop that could not be stored is made again when the runtime closes, or is left to the folder's next owner. */
 async function stopAll(runtime: Runtime, jobs: Job[]): Promise<void> {
   // Paused, or a queued job could take a stopped one's place before its own stop is stored.
-  await Promise.allSettled([runtime.pause(), ...jobs.map((job) => job.stop())]);
+  const results = await Promise.allSettled([runtime.pause(), ...jobs.map((job) => job.stop())]);
+  const refused = results.find((result) => result.status === "rejected");
+  if (refused) complainOfStop(refused.reason);
+}
+
+function complainOfStop(error: unknown): void {
+  if (codeOf(error) !== "RUNTIME_CLOSED") complain(`Could not stop every job: ${messageOf(error)}`);
 }
 
 async function killAll({ actors }: Runtime, jobs: Job[]): Promise<void> {
@@ -142,6 +143,6 @@ function storedIn(stateDir: string | undefined): (id: string) => Promise<boolean
 }
 
 function explainLocked(error: unknown): never {
-  if (!(error instanceof TroupeError) || error.code !== "STATE_LOCKED") throw error;
-  throw new CliError(`${error.message} If it is a server, give it the job with \`troupe submit --follow\`.`);
+  tolerate(error, "STATE_LOCKED");
+  throw new CliError(`${messageOf(error)} If it is a server, give it the job with \`troupe submit --follow\`.`);
 }

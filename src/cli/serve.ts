@@ -13,8 +13,8 @@ import { inspectorLinkOf } from "./inspect.js";
 import { Interrupts } from "./interrupts.js";
 import { type ResourceFlags, resourcesFrom } from "./job-flags.js";
 import type { Settings } from "./settings-file.js";
-import { paintFor, print, printable, quoted, remark } from "./terminal.js";
-import { layered } from "./written-fields.js";
+import { complain, paintFor, print, printable, quoted, ReaderLeft, remark } from "./terminal.js";
+import { type Fields, layered, unlessEmpty } from "./written-fields.js";
 
 interface ServeFlags extends ResourceFlags {
   stateDir?: string;
@@ -53,7 +53,9 @@ export async function serveFolder(flags: ServeFlags): Promise<number> {
     server = await serve({ ...network, tls, runtime, onError: (error) => console.error(error) });
     if (!options.paused && !interrupts.signal) await runtime.resume();
     // A server whose output nobody reads still serves.
-    print(await banner(server, runtime, stateDir, flags)).catch(() => {});
+    print(await banner(server, runtime, stateDir, flags)).catch(
+      (error) => error instanceof ReaderLeft || complain(error.message),
+    );
     if (network.host && !isLoopback(network.host)) announceToOthers(server, network);
     await interrupts.first;
 
@@ -78,18 +80,15 @@ async function settingsFrom(flags: ServeFlags): Promise<Settings> {
   const file = settings
     ? await (await import("./settings-file.js")).readSettings(settings)
     : { runtime: {}, network: {} };
-  const runtime: RuntimeOptions = layered(
-    { ...file.runtime },
-    {
-      stateDir: flags.stateDir,
-      paused: flags.paused,
-      resources: resourcesFrom(flags),
-      labels: flags.label,
-      maxRunningJobs: flags.maxRunning,
-      retention: (maxAgeMs ?? maxCount) === undefined ? undefined : layered({ maxAgeMs, maxCount }),
-      maxLogBytes: flags.maxLogSize,
-    },
-  );
+  const runtime: RuntimeOptions = layered(file.runtime as Fields, {
+    stateDir: flags.stateDir,
+    paused: flags.paused,
+    resources: resourcesFrom(flags),
+    labels: flags.label,
+    maxRunningJobs: flags.maxRunning,
+    retention: unlessEmpty({ maxAgeMs, maxCount }),
+    maxLogBytes: flags.maxLogSize,
+  });
   runtime.eventLog ||= flags.eventLog;
   const tls = cert && { cert, key };
   return {
@@ -112,11 +111,8 @@ async function banner(server: Server, runtime: Runtime, stateDir: string, { insp
   const { jobs, paused } = await runtime.stats();
   // A secret of the user's own is kept out of log files.
   const shown = (link: string): string => (tokenPath || process.stdout.isTTY ? link : link.replace(/[#?]token=.*/, ""));
-  const token = tokenPath
-    ? `$(cat ${quoted(tokenPath)})`
-    : process.env.TROUPE_TOKEN
-      ? "$TROUPE_TOKEN"
-      : "$RAY_AUTH_TOKEN";
+  const variable = process.env.TROUPE_TOKEN ? "$TROUPE_TOKEN" : "$RAY_AUTH_TOKEN";
+  const token = tokenPath ? `$(cat ${quoted(tokenPath)})` : variable;
   const folderFlag = stateDir === defaultStateDir() ? "" : ` --state-dir ${quoted(stateDir)}`;
   const unfinished =
     jobs.PENDING + jobs.RUNNING > 0 && `${jobs.RUNNING} running and ${jobs.PENDING} pending, taken over`;

@@ -39,6 +39,18 @@ function describeJob(info: SeenInfo): string[] {
   const pairs = (entries: object = {}): string[] =>
     Object.entries(entries).map(([key, value]) => printable(`${key}=${value}`));
   const { custom, ...standard } = resources ?? {};
+  const amounts = Object.entries({ ...standard, ...custom }).map(([name, amount]) => describeAmount(name, amount));
+  const limits = [
+    info.timeoutMs !== undefined && `${formatDuration(info.timeoutMs)} to run`,
+    info.queueTimeoutMs !== undefined && `${formatDuration(info.queueTimeoutMs)} in the queue`,
+    info.memoryLimitBytes !== undefined && `${formatSize(info.memoryLimitBytes)} of memory`,
+    !!info.retries && `${info.retries + 1} attempts`,
+  ];
+  const used = [
+    usage && `${formatDuration(usage.cpuTimeMs)} of CPU`,
+    usage && usage.peakMemoryBytes !== null && `${formatSize(usage.peakMemoryBytes)} of memory at most`,
+  ];
+  const hasRetried = !!info.retries && attempts.some(({ errorType }) => errorType);
 
   return layOut([
     ["Job", paint("bold", printable(info.id))],
@@ -49,19 +61,8 @@ function describeJob(info: SeenInfo): string[] {
     ["Selector", pairs(info.labelSelector)],
     ["After", listed(info.after)],
     ["Priority", info.priority !== undefined && String(info.priority)],
-    [
-      "Resources",
-      listed(Object.entries({ ...standard, ...custom }).map(([name, amount]) => describeAmount(name, amount))),
-    ],
-    [
-      "Limits",
-      listed([
-        info.timeoutMs !== undefined && `${formatDuration(info.timeoutMs)} to run`,
-        info.queueTimeoutMs !== undefined && `${formatDuration(info.queueTimeoutMs)} in the queue`,
-        info.memoryLimitBytes !== undefined && `${formatSize(info.memoryLimitBytes)} of memory`,
-        !!info.retries && `${info.retries + 1} attempts`,
-      ]),
-    ],
+    ["Resources", listed(amounts)],
+    ["Limits", listed(limits)],
     ["Variables", listed(runtimeEnv?.envVarNames)],
     ["Metadata", pairs(info.metadata)],
     ["Submitted", formatDate(info.submittedAt)],
@@ -69,20 +70,8 @@ function describeJob(info: SeenInfo): string[] {
     ["Ended", info.endedAt !== null && formatDate(info.endedAt)],
     ["Time", runTimeOf(info)],
     ["Progress", info.progress !== null && printable(JSON.stringify(info.progress))],
-    [
-      "Usage",
-      usage &&
-        listed([
-          `${formatDuration(usage.cpuTimeMs)} of CPU`,
-          usage.peakMemoryBytes !== null && `${formatSize(usage.peakMemoryBytes)} of memory at most`,
-        ]),
-    ],
-    [
-      "Attempts",
-      attempts.some(({ errorType }) => errorType) &&
-        !!info.retries &&
-        attempts.slice(-ATTEMPTS_SHOWN).map((attempt) => describeAttempt(attempt, info)),
-    ],
+    ["Usage", listed(used)],
+    ["Attempts", hasRetried && attempts.slice(-ATTEMPTS_SHOWN).map((attempt) => describeAttempt(attempt, info))],
     ["Last lines", lastLines],
   ]);
 }
@@ -102,6 +91,7 @@ async function showQueue(target: Target, { json }: TargetFlags): Promise<void> {
   const stats: Pick<RuntimeStats, "jobs"> & Partial<RuntimeStats> = await (target.folder ?? target.server).stats();
   if (json) return printJson(stats);
   const counts = Object.entries(stats.jobs).filter(([, count]) => count > 0) as [SeenStatus, number][];
+  const painted = counts.map(([name, count]) => paint(STATUS_STYLES[name], `${count} ${name.toLowerCase()}`));
   // The ceiling on running jobs is of interest only when it is what holds the queue back.
   const resources = Object.entries(stats.resources ?? {}).filter(
     ([name, { used, total }]) => name !== "runningJobs" || used === total,
@@ -110,10 +100,7 @@ async function showQueue(target: Target, { json }: TargetFlags): Promise<void> {
     target.folder ? ["Folder", printable(target.folder.path)] : ["Server", printable(target.server.address)],
     ["Queue", stats.paused && `${paint("yellow", "paused")}  No job starts until \`troupe resume\`.`],
     ["Disk", stats.storeError && paint("red", printable(stats.storeError))],
-    [
-      "Jobs",
-      counts.map(([name, count]) => paint(STATUS_STYLES[name], `${count} ${name.toLowerCase()}`)).join(", ") || "none",
-    ],
+    ["Jobs", painted.join(", ") || "none"],
     ["In use", printable(resources.map(([name, { used, total }]) => describeAmount(name, used, total)).join(", "))],
   ]);
   const pages = await Promise.all(

@@ -3,10 +3,10 @@ import { TroupeError } from "../../actors/basics/errors.js";
 import { type Client, connect, defaultStateDir, findServer } from "../client/index.js";
 import type { Job } from "../jobs/job.js";
 import type { JobInfo } from "../jobs/job-info.js";
-import { LARGEST_PAGE } from "../protocol/api.js";
+import { readPages } from "../protocol/api.js";
 import { CliError } from "./cli-error.js";
 import type { FolderView } from "./folder-view.js";
-import type { JobReader, SeenInfo, SeenJob, SeenListOptions, SeenPage } from "./job-reader.js";
+import type { JobReader, SeenJob, SeenListOptions } from "./job-reader.js";
 import { quoted } from "./terminal.js";
 
 /** The flags that say which server or state folder a command is about. */
@@ -56,20 +56,9 @@ export async function openTarget(flags: TargetFlags): Promise<Target> {
   return { folder, reader: folder };
 }
 
-/** Up to `limit` jobs, newest first, over as many pages as it takes. */
-export async function listUpTo(reader: JobReader<unknown>, options: SeenListOptions, limit = Number.POSITIVE_INFINITY) {
-  const jobs: SeenInfo[] = [];
-  let cursor: string | null = null;
-  do {
-    const page: SeenPage = await reader.list({
-      ...options,
-      cursor,
-      limit: Math.min(LARGEST_PAGE, limit - jobs.length),
-    });
-    jobs.push(...page.jobs);
-    cursor = page.nextCursor;
-  } while (cursor !== null && jobs.length < limit);
-  return { jobs, hasMore: cursor !== null };
+/** Up to `limit` jobs, newest first. */
+export function listUpTo(reader: JobReader<unknown>, options: SeenListOptions, limit?: number) {
+  return readPages((place) => reader.list({ ...options, ...place }), limit);
 }
 
 /** An id must be whole: a script that names `build` must never act on `build-2`. */

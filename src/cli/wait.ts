@@ -19,18 +19,15 @@ export async function wait(ids: string[], flags: WaitFlags): Promise<number> {
   return waitForAll(named.length > 0 ? named : await unfinishedJobs(target), { ...flags, target });
 }
 
+interface WaitForAllOptions extends WaitFlags {
+  target?: Target;
+  showsLogs?: boolean;
+  isNamed?(id: string): boolean;
+}
+
 /** Reports on jobs until all have ended, and resolves to the exit code. */
-export async function waitForAll(
-  jobs: readonly SeenJob[],
-  {
-    timeout,
-    json,
-    quiet,
-    target,
-    showsLogs,
-    isNamed = () => true,
-  }: WaitFlags & { target?: Target; showsLogs?: boolean; isNamed?(id: string): boolean },
-): Promise<number> {
+export async function waitForAll(jobs: readonly SeenJob[], options: WaitForAllOptions): Promise<number> {
+  const { timeout, json, quiet, target, showsLogs, isNamed = () => true } = options;
   const report = new BatchReport({ total: jobs.length, isNamed, isQuiet: quiet === true });
   const left = new Set(jobs);
   const infos = new Map<SeenJob, FinishedJobInfo>();

@@ -88,3 +88,9 @@ export function layered(...layers: Fields[]): Fields {
   }
   return Object.fromEntries(joined);
 }
+
+/** The fields that are set, if any is. */
+export function unlessEmpty(fields: Fields): Fields | undefined {
+  const given = layered(fields);
+  return Object.keys(given).length > 0 ? given : undefined;
+}

@@ -1,6 +1,6 @@
 import { TroupeError } from "../../actors/basics/errors.js";
 
-function refuse(field: string, problem: string): never {
+export function refuse(field: string, problem: string): never {
   throw new TroupeError("INVALID_INPUT", `${field} ${problem}.`, { field });
 }
 

@@ -1,7 +1,6 @@
 import { EventEmitter } from "node:events";
-import { codeOf, TroupeError } from "../../actors/basics/errors.js";
-import type { JobEventName, RuntimeEvents } from "../jobs/events.js";
-import { JOB_EVENTS } from "../jobs/events.js";
+import { orIf, TroupeError } from "../../actors/basics/errors.js";
+import { JOB_EVENTS, type JobEventName, type RuntimeEvents } from "../jobs/events.js";
 import type { AnyFunction, FunctionSubmission } from "../jobs/function-submission.js";
 import type { PruneOptions } from "../jobs/housekeeping-options.js";
 import type { Job } from "../jobs/job.js";
@@ -70,10 +69,7 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
   }
 
   async getJob(id: string): Promise<Job | undefined> {
-    return this.#backend.info({ id }).then(
-      (info) => new RemoteJob(this.#backend, info),
-      (error) => (codeOf(error) === "JOB_NOT_FOUND" ? undefined : Promise.reject(error)),
-    );
+    return this.#backend.info({ id }).then((info) => this.jobOf(info), orIf(undefined, "JOB_NOT_FOUND"));
   }
 
   /** Newest first. */
@@ -98,12 +94,8 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
 
   /** Deletes finished jobs and their files: those past a limit, or with no limit all. Resolves to how many. */
   async prune(options: PruneOptions = {}): Promise<number> {
-    const request = {
-      method: "POST",
-      path: "/v1/prune",
-      body: exactJson(checkedOptions(options)),
-      isUnsafe: true,
-    } as const;
+    const body = exactJson(checkedOptions(options));
+    const request = { method: "POST", path: "/v1/prune", body, isUnsafe: true } as const;
     return (await this.#troupe("prune").http.json<{ deleted: number }>(request)).deleted;
   }
 

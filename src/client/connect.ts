@@ -4,6 +4,7 @@ import { messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { Http, type HttpOptions, parseAddress } from "../protocol/http.js";
 import { defaultStateDir, findServer } from "../protocol/local-server.js";
 import { checkToken, tokenFromEnvironment } from "../protocol/token.js";
+import { checkedOptions, refuse } from "./checked-options.js";
 import { Client } from "./client.js";
 import { TroupeBackend } from "./troupe-backend.js";
 
@@ -20,7 +21,8 @@ const OPTIONS = ["address", "token", "stateDir", "headers", "ca", "retryForMs"];
 
 /** Opens a client for a Troupe server or a Ray cluster. */
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
-  checkOptions(options);
+  const { retryForMs = 0 } = checkedOptions(options, OPTIONS);
+  if (typeof retryForMs !== "number" || !(retryForMs >= 0)) refuse("retryForMs", "must be a number of milliseconds");
   const { stateDir = defaultStateDir(), ...rest } = options;
   const given = options.address ?? (options.stateDir ? undefined : process.env.TROUPE_ADDRESS || undefined);
   const local = findServer(stateDir);
@@ -52,16 +54,4 @@ function findToken(): string | undefined {
   } catch (cause) {
     throw new TroupeError("INVALID_INPUT", `RAY_AUTH_TOKEN_PATH is of no use: ${messageOf(cause)}`, { cause });
   }
-}
-
-/** Without the validation library, which would add a fifth to the time that `troupe list` takes. */
-function checkOptions(options: ConnectOptions): void {
-  const refuse = (field: string, problem: string): never => {
-    throw new TroupeError("INVALID_INPUT", `${field} ${problem}.`, { field });
-  };
-  if (typeof options !== "object" || options === null) refuse("The options", "must be an object, like { address }");
-  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
-  if (unknown) refuse(unknown, `is not a known field. The known ones are ${OPTIONS.join(", ")}`);
-  const { retryForMs = 0 } = options;
-  if (typeof retryForMs !== "number" || !(retryForMs >= 0)) refuse("retryForMs", "must be a number of milliseconds");
 }

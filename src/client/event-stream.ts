@@ -1,11 +1,13 @@
 import type { Socket } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { deferred } from "../../actors/basics/deferred.js";
+import { backoffMs } from "../../machines/backoff.js";
 import type { Http } from "../protocol/http.js";
 
 // Three of the server's heartbeats.
 const SILENCE_MS = 45_000;
 const REOPEN_MS = 20;
+const LONGEST_REOPEN_MS = 1000;
 
 export interface EventListener {
   onEvent(name: string, json: string): void;
@@ -47,6 +49,7 @@ export class EventStream {
   async #listen(http: Http, path: string, listener: EventListener): Promise<never> {
     const { createParser } = await import("eventsource-parser");
     const { signal } = this.#closed;
+    let quickBreaks = 0;
     for (let isFirst = true; ; isFirst = false) {
       const response = await http.open({ path, signal, silenceMs: SILENCE_MS });
       this.#socket = response.socket;
@@ -55,8 +58,10 @@ export class EventStream {
       else listener.onGap();
       const parser = createParser({ onEvent: ({ event = "", data }) => listener.onEvent(event, data) });
       response.setEncoding("utf8").on("data", (text: string) => parser.feed(text));
+      const openedAt = performance.now();
       await new Promise((resolve) => response.once("close", resolve));
-      await delay(REOPEN_MS, undefined, { signal });
+      if (performance.now() - openedAt > LONGEST_REOPEN_MS) quickBreaks = 0;
+      await delay(backoffMs(REOPEN_MS, quickBreaks++, LONGEST_REOPEN_MS), undefined, { signal });
     }
   }
 }

@@ -1,7 +1,7 @@
 import { isFinal } from "../../machines/statuses.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage } from "../jobs/listing.js";
-import { LARGEST_PAGE, MANY_JOBS, queryOf } from "../protocol/api.js";
+import { MANY_JOBS, queryOf, readPages } from "../protocol/api.js";
 import type { Http } from "../protocol/http.js";
 import type { JobRef } from "./backend.js";
 import { type EventListener, EventStream } from "./event-stream.js";
@@ -82,15 +82,9 @@ export class FinishWatch implements EventListener {
   }
 
   async #listUnfinished(): Promise<Set<string>> {
-    const found = new Set<string>();
-    let cursor: string | null = null;
-    do {
-      const query = queryOf({ status: ["PENDING", "RUNNING"], limit: LARGEST_PAGE, cursor });
-      const page: JobPage = await this.#http.json({ path: `/v1/jobs${query}` });
-      for (const { id, submittedAt } of page.jobs) found.add(`${submittedAt} ${id}`);
-      cursor = page.nextCursor;
-    } while (cursor !== null);
-    return found;
+    const status = ["PENDING", "RUNNING"];
+    const list = (place: object) => this.#http.json<JobPage>({ path: `/v1/jobs${queryOf({ status, ...place })}` });
+    return new Set((await readPages(list)).jobs.map(({ id, submittedAt }) => `${submittedAt} ${id}`));
   }
 
   #use(): EventStream {

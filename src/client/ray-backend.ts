@@ -1,7 +1,7 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { TroupeError } from "../../actors/basics/errors.js";
 import { newId } from "../../actors/basics/ids.js";
 import { parseInput } from "../../actors/basics/validation.js";
+import { backoffMs } from "../../machines/backoff.js";
 import { isFinal } from "../../machines/statuses.js";
 import type { LogOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
@@ -11,9 +11,11 @@ import type { Http } from "../protocol/http.js";
 import { fromRayRecord } from "../protocol/ray/job-record.js";
 import { RayApi } from "../protocol/ray/ray-api.js";
 import { toSubmitRequest } from "../protocol/ray/to-submit-request.js";
+import { rest } from "../system/retry.js";
 import type { Backend, JobRef } from "./backend.js";
 
 const FIRST_POLL_MS = 50;
+const POLLS_PER_DOUBLING = 7;
 const LONGEST_POLL_MS = 1000;
 
 const notInRay = (feature: string): TroupeError => new TroupeError("NOT_SUPPORTED", `Ray's API has no ${feature}.`);
@@ -53,10 +55,10 @@ export class RayBackend implements Backend {
   }
 
   async untilFinished(job: JobRef, signal?: AbortSignal): Promise<FinishedJobInfo> {
-    for (let pollMs = FIRST_POLL_MS; ; pollMs = Math.min(1.1 * pollMs, LONGEST_POLL_MS)) {
+    for (let polls = 0; ; polls++) {
       const info = await this.info(job, signal);
       if (isFinal(info.status)) return info as FinishedJobInfo;
-      await delay(pollMs, undefined, { signal }).catch(() => {});
+      await rest(backoffMs(FIRST_POLL_MS, polls / POLLS_PER_DOUBLING, LONGEST_POLL_MS), { signal });
     }
   }
 
@@ -86,10 +88,10 @@ export class RayBackend implements Backend {
     let { offset = 0 } = options;
     if (attempt !== 1) throw notInRay("attempts");
     if (!follow || tail !== undefined) {
-      const rest = Buffer.from(await this.#api.logs(id, signal)).subarray(offset);
-      const lines = tail === undefined ? undefined : rest.toString().split(/(?<=\n)/);
-      yield lines ? Buffer.from(lines.slice(Math.max(0, lines.length - Number(tail))).join("")) : rest;
-      offset += rest.length;
+      const unread = Buffer.from(await this.#api.logs(id, signal)).subarray(offset);
+      const lines = tail === undefined ? undefined : unread.toString().split(/(?<=\n)/);
+      yield lines ? Buffer.from(lines.slice(Math.max(0, lines.length - Number(tail))).join("")) : unread;
+      offset += unread.length;
     }
     if (follow) yield* this.#api.tail(id, { offset, signal });
   }

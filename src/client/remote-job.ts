@@ -4,7 +4,7 @@ import { isFinal } from "../../machines/statuses.js";
 import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { Backend, JobRef } from "./backend.js";
-import { checkedOptions } from "./checked-options.js";
+import { checkedOptions, refuse } from "./checked-options.js";
 
 const LAST_LOOK_MS = 1000;
 const LOG_OPTIONS = ["tail", "attempt", "offset", "follow", "signal"];
@@ -30,9 +30,8 @@ export class RemoteJob implements Job {
 
   async wait(options: WaitOptions = {}): Promise<FinishedJobInfo> {
     const { timeoutMs, signal } = checkedOptions(options, ["timeoutMs", "signal"]);
-    if (timeoutMs !== undefined && !(typeof timeoutMs === "number" && timeoutMs >= 0)) {
-      throw new TroupeError("INVALID_INPUT", "timeoutMs must be a number of milliseconds.", { field: "timeoutMs" });
-    }
+    if (timeoutMs !== undefined && !(typeof timeoutMs === "number" && timeoutMs >= 0))
+      refuse("timeoutMs", "must be a number of milliseconds");
     this.#final ??= await (timeoutMs === undefined
       ? this.#backend.untilFinished(this.#ref, signal)
       : this.#waitAtMost(timeoutMs, signal));
@@ -90,12 +89,13 @@ export class RemoteJob implements Job {
       alarm.cancel();
     }
     // With a short limit, the time may be up before the first answer has come.
-    const info = await this.#backend.info(this.#ref, AbortSignal.timeout(LAST_LOOK_MS)).catch(() => undefined);
-    if (info && isFinal(info.status)) return info as FinishedJobInfo;
-    const state = info ? `is still ${info.status}` : "could not be looked up";
-    throw new TroupeError(
-      "WAIT_TIMED_OUT",
-      `Job ${JSON.stringify(this.id)} ${state} after ${timeoutMs} ms. It goes on.`,
-    );
+    const timedOut = (state: string, options?: { cause: unknown }): never => {
+      const message = `Job ${JSON.stringify(this.id)} ${state} after ${timeoutMs} ms. It goes on.`;
+      throw new TroupeError("WAIT_TIMED_OUT", message, options);
+    };
+    const info = await this.#backend
+      .info(this.#ref, AbortSignal.timeout(LAST_LOOK_MS))
+      .catch((cause) => timedOut("could not be looked up", { cause }));
+    return isFinal(info.status) ? (info as FinishedJobInfo) : timedOut(`is still ${info.status}`);
   }
 }

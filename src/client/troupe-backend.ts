@@ -1,11 +1,12 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { codeOf, TroupeError } from "../../actors/basics/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
+import { backoffMs } from "../../machines/backoff.js";
 import type { LogOptions } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage, ListOptions } from "../jobs/listing.js";
 import type { Submission } from "../jobs/submission.js";
-import { LOG_OFFSET_HEADER, pathPartOf, queryOf } from "../protocol/api.js";
-import { clientClosed, type Http } from "../protocol/http.js";
+import { exactJson, LOG_OFFSET_HEADER, pathPartOf, queryOf } from "../protocol/api.js";
+import { clientClosed, deleteJob, type Http } from "../protocol/http.js";
 import type { Backend, JobRef } from "./backend.js";
 import { FinishWatch } from "./finish-watch.js";
 
@@ -46,11 +47,7 @@ export class TroupeBackend implements Backend {
 
   async delete(id: string): Promise<void> {
     // Pinned first, so that a repeat cannot delete a new job with the same id.
-    const path = pathOf(await this.info({ id }));
-    let mayBeDone = false;
-    await this.http.bytes({ method: "DELETE", path, onDoubt: () => (mayBeDone = true) }).catch((error) => {
-      if (!mayBeDone || codeOf(error) !== "JOB_NOT_FOUND") throw error;
-    });
+    await deleteJob((request) => this.http.bytes(request), pathOf(await this.info({ id })));
   }
 
   async info(job: JobRef, signal?: AbortSignal): Promise<JobInfo> {
@@ -71,12 +68,7 @@ export class TroupeBackend implements Backend {
   }
 
   rerun(job: JobRef, options: { id?: string }): Promise<JobInfo> {
-    return this.http.json({
-      method: "POST",
-      path: pathOf(job, "/rerun"),
-      body: JSON.stringify(options),
-      isUnsafe: true,
-    });
+    return this.http.json({ method: "POST", path: pathOf(job, "/rerun"), body: exactJson(options), isUnsafe: true });
   }
 
   async functionResult(job: JobRef, signal?: AbortSignal): Promise<{ value?: unknown; cause?: unknown }> {
@@ -86,6 +78,7 @@ export class TroupeBackend implements Backend {
 
   async *streamLogs(job: JobRef, { signal, ...options }: LogOptions & { follow?: boolean }): AsyncGenerator<Buffer> {
     let brokenSince: number | undefined;
+    let breaks = 0;
     for (let query = options; ; ) {
       const response = await this.http.open({ path: pathOf(job, "/logs", query), signal, silenceMs: 0 });
       const [openedAt, start] = [performance.now(), Number(response.headers[LOG_OFFSET_HEADER])];
@@ -105,7 +98,8 @@ export class TroupeBackend implements Backend {
           const message = `The log of job ${JSON.stringify(job.id)} keeps breaking off. The server's own output says why.`;
           throw new TroupeError("SERVER_ERROR", message, { cause });
         }
-        await delay(Math.min(RESUME_MS + brokenMs, SOUND_STREAM_MS));
+        breaks = brokenSince === undefined ? 0 : breaks + 1;
+        await delay(backoffMs(RESUME_MS, breaks, SOUND_STREAM_MS));
         query = { ...options, tail: undefined, offset };
       }
     }

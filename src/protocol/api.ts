@@ -6,10 +6,25 @@ export const API_VERSION = 1;
 /** Where in the log a reply's first byte is. A reader that is cut off adds what it has got, and asks from there. */
 export const LOG_OFFSET_HEADER = "troupe-log-offset";
 
-export const LARGEST_PAGE = 10_000;
+const LARGEST_PAGE = 10_000;
 
 /** From this many jobs on, one list of the unfinished costs less than a request for each. */
 export const MANY_JOBS = 1000;
+
+type Page<Info> = { jobs: Info[]; nextCursor: string | null };
+type ListPage<Info> = (place: { cursor: string | null; limit: number }) => Promise<Page<Info>>;
+
+/** Up to `limit` jobs, over as many pages as it takes. */
+export async function readPages<Info>(list: ListPage<Info>, limit = Number.POSITIVE_INFINITY) {
+  const jobs: Info[] = [];
+  let cursor: string | null = null;
+  do {
+    const page: Page<Info> = await list({ cursor, limit: Math.min(LARGEST_PAGE, limit - jobs.length) });
+    jobs.push(...page.jobs);
+    cursor = page.nextCursor;
+  } while (cursor !== null && jobs.length < limit);
+  return { jobs, hasMore: cursor !== null };
+}
 
 /** An id as part of a URL. Those that a URL cannot hold belong to no job. */
 export function pathPartOf(id: string): string {

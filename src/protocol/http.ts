@@ -1,8 +1,8 @@
 import type { Agent, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import type { RequestOptions } from "node:https";
 import type { Readable } from "node:stream";
-import { setTimeout as delay } from "node:timers/promises";
 import { codeOf, type ErrorCode, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { rest, spreadBackoffMs } from "../system/retry.js";
 
 const DEFAULT_RETRY_FOR_MS = 30_000;
 const FIRST_BACKOFF_MS = 20;
@@ -53,6 +53,14 @@ export class HttpError extends TroupeError {
     super(code, message, { field });
     this.status = status;
   }
+}
+
+/** Deletes a job. That it is not found is no error if an earlier try may have deleted it. */
+export async function deleteJob(send: (request: HttpRequest) => Promise<unknown>, path: string, signal?: AbortSignal) {
+  let mayBeDone = false;
+  await send({ method: "DELETE", path, signal, onDoubt: () => (mayBeDone = true) }).catch((error) => {
+    if (!mayBeDone || codeOf(error) !== "JOB_NOT_FOUND") throw error;
+  });
 }
 
 export function clientClosed(): TroupeError {
@@ -110,7 +118,7 @@ export class Http {
   async retrying<Result>(request: Omit<HttpRequest, "path">, attempt: () => Promise<Result>): Promise<Result> {
     const { signal, retryForMs = this.retryForMs } = request;
     let deadline: number | undefined;
-    for (let backoffMs = FIRST_BACKOFF_MS; ; backoffMs = Math.min(2 * backoffMs, LONGEST_BACKOFF_MS)) {
+    for (let failures = 0; ; failures++) {
       this.checkWanted(signal);
       try {
         return await attempt();
@@ -122,8 +130,7 @@ export class Http {
           throw error instanceof TroupeError ? error : this.#unreachable(error);
         }
         if (mayHaveArrived) request.onDoubt?.();
-        // Spread out, so that many clients do not all come back at once.
-        await delay(backoffMs * (0.5 + Math.random()), undefined, { signal }).catch(() => {});
+        await rest(spreadBackoffMs(FIRST_BACKOFF_MS, failures, LONGEST_BACKOFF_MS), { signal });
       }
     }
   }
@@ -182,7 +189,7 @@ function unreadable(cause: unknown): TroupeError {
 const JSON_CONTENT = { "content-type": "application/json" };
 
 /** A system's error, such as ECONNRESET, may pass. A certificate that is not trusted will not. */
-function mayPass(error: unknown): boolean {
+export function mayPass(error: unknown): boolean {
   if (error instanceof HttpError) return BUSY_STATUSES.includes(error.status);
   return /^E(?!RR_|PROTO)/.test(codeOf(error) ?? "");
 }

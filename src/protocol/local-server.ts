@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { codeOf } from "../../actors/basics/errors.js";
+import { unless } from "../../actors/basics/errors.js";
 import { HAS_PROC, readProcess } from "../system/processes/process-table.js";
 
 /** In the state folder while a server is up. */
@@ -25,14 +25,11 @@ export function defaultStateDir(): string {
 
 /** The server that is serving a state folder, if one is. */
 export function findServer(stateDir: string = defaultStateDir()): LocalServer | undefined {
-  try {
+  return unless(["ENOENT", "ENOTDIR", "ESRCH", "EPERM"], () => {
     const server: LocalServer = JSON.parse(readFileSync(join(stateDir, SERVER_FILE), "utf8"));
     // Signal 0 only asks whether it lives. A crashed server's port may have a new owner, who must not get the token.
     process.kill(server.pid, 0);
     const row = HAS_PROC ? readProcess(server.pid) : undefined;
     return row && (row.isZombie || row.birth !== server.birth) ? undefined : server;
-  } catch (error) {
-    if (["ENOENT", "ENOTDIR", "ESRCH", "EPERM"].includes(codeOf(error) ?? "")) return undefined;
-    throw error;
-  }
+  });
 }

@@ -4,7 +4,7 @@ import { stat } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { ZipFile } from "yazl";
-import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
 import { fields, invalidInput, parseInput } from "../../actors/basics/validation.js";
 import type { RuntimeEnv } from "../../machines/job-spec.js";
 import { runtimeEnvSchema } from "../jobs/runtime-env.js";
@@ -84,9 +84,7 @@ async function upload(http: Http, { read, name: ownName }: Archive, signal: Abor
   }
   const name = ownName ?? checksumNameOf(hash.digest("hex"));
   const path = `/api/packages/gcs/${encodeURIComponent(name)}`;
-  const isThere = await http
-    .bytes({ path, signal })
-    .catch((error) => codeOf(error) !== "NOT_FOUND" && Promise.reject(error));
+  const isThere = await http.bytes({ path, signal }).catch(orIf(false, "NOT_FOUND"));
   if (!isThere) await http.bytes({ method: "PUT", path, body: read, headers: { "content-length": size }, signal });
   return name;
 }

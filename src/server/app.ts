@@ -15,7 +15,7 @@ import { addPageRoutes } from "./page-routes.js";
 import { addRayRoutes } from "./ray-routes.js";
 import { addRuntimeRoutes } from "./runtime-routes.js";
 
-export const MAX_BODY_BYTES = 64 * 2 ** 20;
+const MAX_BODY_BYTES = 64 * 2 ** 20;
 // An id of 256 characters, each escaped as three bytes.
 const LONGEST_PATH_PART = 256 * 9;
 

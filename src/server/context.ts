@@ -1,16 +1,17 @@
 import { pipeline } from "node:stream/promises";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { codeOf } from "../../actors/basics/errors.js";
+import { TroupeError } from "../../actors/basics/errors.js";
 import type { Job } from "../jobs/job.js";
 import type { JobRecord } from "../jobs/records.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { type RuntimeStorage, STORAGE } from "../runtime/storage.js";
-import { jobNotFound } from "./errors.js";
 import type { ServeSettings } from "./options.js";
 import { Packages } from "./packages.js";
 
 // Proxies close a connection that has been silent for a minute or so.
 export const HEARTBEAT_MS = 15_000;
+
+const CUT_OFF = /^(ECONNRESET|RUNTIME_CLOSED|ERR_STREAM_(PREMATURE_CLOSE|DESTROYED|UNABLE_TO_PIPE))$/;
 
 export type JobRequest = FastifyRequest<{ Params: { id: string }; Querystring: { submittedAt?: string } }>;
 
@@ -27,7 +28,7 @@ export class ServerContext {
   readonly token: string;
   /** Known once the server listens. */
   url = "";
-  readonly #onError: ServeSettings["onError"];
+  readonly onError: ServeSettings["onError"];
   readonly #longRequests = new Set<AbortController>();
 
   constructor({ runtime, onError }: ServeSettings, token: string) {
@@ -35,14 +36,15 @@ export class ServerContext {
     this.storage = runtime[STORAGE];
     this.packages = new Packages(this.storage);
     this.token = token;
-    this.#onError = onError;
+    this.onError = onError;
   }
 
   /** With `?submittedAt=`, a later job that has the same id does not count. */
   async find({ params: { id }, query: { submittedAt } }: JobRequest): Promise<FoundJob> {
     const record = this.storage.store.table.withId(id);
     const job = await this.runtime.getJob(id);
-    if (!job || !record || (submittedAt && Number(submittedAt) !== record.submittedAt)) throw jobNotFound(id);
+    if (!job || !record || (submittedAt && Number(submittedAt) !== record.submittedAt))
+      throw new TroupeError("JOB_NOT_FOUND", `Job ${id} does not exist.`);
     return { job, record };
   }
 
@@ -71,9 +73,14 @@ export class ServerContext {
     await pipeline(chunks, reply.raw).catch((error) => this.reportBrokenStream(error));
   }
 
-  /** Most streams break because their client left, or the runtime closed. One that a file broke is our fault. */
   reportBrokenStream(error: unknown): void {
-    const { syscall } = Object(error) as NodeJS.ErrnoException;
-    if (syscall && !syscall.startsWith("write") && codeOf(error) !== "ECONNRESET") this.#onError?.(error);
+    if (!isCutOff(error)) this.onError?.(error);
   }
+}
+
+/** Most streams break because their client left, or the runtime closed. Any other break is our fault. */
+function isCutOff(error: unknown): boolean {
+  if (error instanceof AggregateError) return error.errors.every(isCutOff);
+  const { name, syscall = "", code = "" } = Object(error) as NodeJS.ErrnoException;
+  return name === "AbortError" || syscall.startsWith("write") || CUT_OFF.test(code);
 }

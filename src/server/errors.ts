@@ -18,10 +18,6 @@ const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   STATE_WRITE_FAILED: 507,
 };
 
-export function jobNotFound(id: string): TroupeError {
-  return new TroupeError("JOB_NOT_FOUND", `Job ${id} does not exist.`);
-}
-
 /** The error as a client may see it, or undefined for a fault of our own, whose details stay here. */
 export function publicErrorOf(error: unknown, request: FastifyRequest): TroupeError | undefined {
   if (error instanceof TroupeError) return error;

@@ -2,15 +2,14 @@ import type { ServerResponse } from "node:http";
 import type { FastifyInstance } from "fastify";
 import * as v from "valibot";
 import { fields } from "../../actors/basics/validation.js";
-import type { RuntimeEvents } from "../jobs/events.js";
-import { JOB_EVENTS } from "../jobs/events.js";
+import { JOB_EVENTS, type RuntimeEvents } from "../jobs/events.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { HEARTBEAT_MS, type ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
 import { described } from "./route-docs.js";
 
-export const MAX_EVENT_BACKLOG_BYTES = 16 * 2 ** 20;
+const MAX_EVENT_BACKLOG_BYTES = 16 * 2 ** 20;
 
 const EVENTS_RULE = `must be among ${JOB_EVENTS.join(", ")}`;
 const eventsQuery = fields({ events: v.optional(v.array(v.picklist(JOB_EVENTS, EVENTS_RULE), EVENTS_RULE)) });

@@ -1,3 +1,4 @@
+import { codeOf } from "../../actors/basics/errors.js";
 import type { FinalStatus } from "../../machines/statuses.js";
 import type { FinishedJobInfo } from "../jobs/job-info.js";
 import type { Runtime } from "../runtime/runtime.js";
@@ -42,10 +43,12 @@ export class HistoryRecorder {
   readonly #deleted = byFinalStatus(() => 0);
   readonly #timer: NodeJS.Timeout;
 
-  constructor(runtime: Runtime) {
+  constructor(runtime: Runtime, onError?: (error: unknown) => void) {
+    const sample = () =>
+      this.#sample().catch((error) => (codeOf(error) === "RUNTIME_CLOSED" ? this.close() : onError?.(error)));
     this.#runtime = runtime.on("job.deleted", this.#countDeleted);
-    this.#timer = setInterval(() => this.#sample(), SAMPLE_MS).unref();
-    void this.#sample();
+    this.#timer = setInterval(sample, SAMPLE_MS).unref();
+    void sample();
   }
 
   close(): void {
@@ -77,9 +80,7 @@ export class HistoryRecorder {
 
   async #sample(): Promise<void> {
     const deleted = { ...this.#deleted };
-    const stats = await this.#runtime.stats().catch(() => this.close());
-    if (!stats) return;
-    const { jobs, resources } = stats;
+    const { jobs, resources } = await this.#runtime.stats();
     const count = this.#samples.push({
       at: Date.now(),
       finished: byFinalStatus((status) => jobs[status] + deleted[status]),

@@ -58,16 +58,7 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
     (await jobOf(request)).info(),
   );
 
-  const deleteDoc = described("Delete a finished job and its files", { reply: replies.deleted });
-  app.delete("/v1/jobs/:id", deleteDoc, async (request: JobRequest) => {
-    await runtime.delete((await jobOf(request)).id);
-    return { deleted: true };
-  });
-
-  const stopDoc = described("Ask a job to stop", { reply: replies.stopped });
-  app.post("/v1/jobs/:id/stop", stopDoc, async (request: JobRequest) => ({
-    stopped: await (await jobOf(request)).requestStop(),
-  }));
+  addStopAndDelete(app, context, "/v1/jobs/:id");
 
   const rerunDoc = described("Submit a finished job again, as a new one", { body: rerunBody, reply: replies.job });
   app.post("/v1/jobs/:id/rerun", rerunDoc, async (request: JobRequest) => {
@@ -95,10 +86,8 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
     const { encoding } = parseQuery(resultQuery, request);
     const { job, record } = await context.find(request);
     if (!record.ending) {
-      throw new TroupeError(
-        "JOB_NOT_FINISHED",
-        `Job ${JSON.stringify(job.id)} is ${record.status}. Wait for it first.`,
-      );
+      const message = `Job ${JSON.stringify(job.id)} is ${record.status}. Wait for it first.`;
+      throw new TroupeError("JOB_NOT_FINISHED", message);
     }
     if (encoding !== "v8") return reply.type("application/json").send(resultAsJson(await job.result()));
     return encodeResult(
@@ -114,11 +103,23 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
     const range = logRangeOf(record, { tail, attempt, offset: skipped });
     const offset = skipped + (await bytesBeforeTail(logPathOf(context.storage.folder.path, record), range));
     reply.header(LOG_OFFSET_HEADER, offset);
-    await context.sendStream(
-      reply,
-      replyType,
-      job.streamLogs({ attempt, offset, follow, signal: context.signalFor(reply) }),
-    );
+    const signal = context.signalFor(reply);
+    await context.sendStream(reply, replyType, job.streamLogs({ attempt, offset, follow, signal }));
+  });
+}
+
+/** Ray's API has the same two, so their replies can take no further key. */
+export function addStopAndDelete(app: FastifyInstance, context: ServerContext, url: string): void {
+  const stopDoc = described("Ask a job to stop", { reply: replies.stopped });
+  app.post(`${url}/stop`, stopDoc, async (request: JobRequest) => {
+    const { job } = await context.find(request);
+    return { stopped: await job.requestStop() };
+  });
+
+  const deleteDoc = described("Delete a finished job and its files", { reply: replies.deleted });
+  app.delete(url, deleteDoc, async (request: JobRequest) => {
+    await context.runtime.delete((await context.find(request)).job.id);
+    return { deleted: true };
   });
 }
 

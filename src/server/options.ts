@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { fields, parseInput, wholeNumber } from "../../actors/basics/validation.js";
+import { fields, wholeNumber } from "../../actors/basics/validation.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { STORAGE } from "../runtime/storage.js";
 
@@ -42,7 +42,3 @@ export const serveOptionsSchema = fields({
 });
 
 export type ServeSettings = v.InferOutput<typeof serveOptionsSchema>;
-
-export function parseServeOptions(options: ServeOptions): ServeSettings {
-  return parseInput(serveOptionsSchema, options, "The options");
-}

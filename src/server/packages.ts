@@ -4,7 +4,7 @@ import { mkdir, rename, rm, utimes } from "node:fs/promises";
 import { join, relative } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { codeOf, messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput } from "../../actors/basics/validation.js";
 import type { Submission } from "../jobs/submission.js";
 import { CHECKSUM_PREFIX, checksumNameOf, PACKAGE_SCHEME } from "../protocol/api.js";
@@ -52,10 +52,7 @@ export class Packages {
   async hold(name: string): Promise<boolean> {
     const path = this.#pathOf(name);
     if (isWheel(name)) return false;
-    return utimes(path, new Date(), new Date()).then(
-      () => true,
-      (error) => (codeOf(error) === "ENOENT" ? false : Promise.reject(error)),
-    );
+    return utimes(path, new Date(), new Date()).then(() => true, orIf(false, "ENOENT"));
   }
 
   /** The first zip under a name stands. */

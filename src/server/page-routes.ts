@@ -54,7 +54,7 @@ export function addPageRoutes(app: FastifyInstance, context: ServerContext): voi
     });
   }
 
-  const history = new HistoryRecorder(context.runtime);
+  const history = new HistoryRecorder(context.runtime, context.onError);
   app.addHook("onClose", async () => history.close());
   const historyDoc = described("Recent throughput, queue length and resource use", { query: historyQuery });
   app.get("/v1/history", historyDoc, (request) => history.read(parseQuery(historyQuery, request).seconds));

@@ -13,6 +13,7 @@ import { fromSubmitRequest, inRayTerms, submitRequestSchema } from "../protocol/
 import { RAY_API_VERSION, RAY_VERSION } from "../protocol/ray/wire.js";
 import { type FoundJob, HEARTBEAT_MS, type JobRequest, type ServerContext } from "./context.js";
 import { portCookieFor, TOKEN_COOKIE } from "./guard.js";
+import { addStopAndDelete } from "./job-routes.js";
 import { MAX_PACKAGE_BYTES, packageTooBig } from "./packages.js";
 import { described } from "./route-docs.js";
 
@@ -77,16 +78,7 @@ export function addRayRoutes(app: FastifyInstance, context: ServerContext): void
     return recordOf(await job.info());
   });
 
-  app.post("/api/jobs/:id/stop", described("Ask a job to stop"), async (request: JobRequest) => {
-    const { job } = await context.find(request);
-    return { stopped: await job.requestStop() };
-  });
-
-  app.delete("/api/jobs/:id", described("Delete a finished job"), async (request: JobRequest) => {
-    const { job } = await context.find(request);
-    await runtime.delete(job.id);
-    return { deleted: true };
-  });
+  addStopAndDelete(app, context, "/api/jobs/:id");
 
   app.get("/api/jobs/:id/logs", described("Get a job's whole log"), async (request: JobRequest, reply) => {
     const { job, record } = await context.find(request);
@@ -141,7 +133,7 @@ async function tail({ job, record }: FoundJob, socket: WebSocket, context: Serve
     }
     socket.close(1000);
   } catch (error) {
-    context.reportBrokenStream(error);
+    if (socket.readyState === socket.OPEN) context.reportBrokenStream(error);
     // Ray's client takes any close frame for success.
     socket.terminate();
   } finally {

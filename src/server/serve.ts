@@ -4,6 +4,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
 import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { parseInput } from "../../actors/basics/validation.js";
 import { type LocalServer, SERVER_FILE } from "../protocol/local-server.js";
 import { STORAGE } from "../runtime/storage.js";
 import { replaceFile } from "../system/durable-files.js";
@@ -11,7 +12,7 @@ import { withholdFromJobs } from "../system/host-environment.js";
 import { readProcess } from "../system/processes/process-table.js";
 import { createApp } from "./app.js";
 import { ServerContext } from "./context.js";
-import { parseServeOptions, type ServeOptions, type ServeSettings } from "./options.js";
+import { type ServeOptions, type ServeSettings, serveOptionsSchema } from "./options.js";
 import { PACKAGE_HOLD_MS } from "./packages.js";
 import { chooseToken } from "./token.js";
 
@@ -31,7 +32,7 @@ export interface Server extends AsyncDisposable {
 
 /** Serves a runtime over HTTP: Ray's Jobs API under `/api`, and our own under `/v1`. */
 export async function serve(options: ServeOptions): Promise<Server> {
-  const settings = parseServeOptions(options);
+  const settings = parseInput(serveOptionsSchema, options, "The options");
   const { folder } = settings.runtime[STORAGE];
   const { token, tokenPath } = await chooseToken(settings.token, folder);
   withholdFromJobs(token);

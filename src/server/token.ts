@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../actors/basics/errors.js";
+import { orIf } from "../../actors/basics/errors.js";
 import { checkToken, tokenFromEnvironment } from "../protocol/token.js";
 import type { StateFolder } from "../store/state-folder.js";
 import { replaceFile } from "../system/durable-files.js";
 
-export interface ServerToken {
+interface ServerToken {
   token: string;
   /** The file that holds it, if it was generated into the state folder. */
   tokenPath: string | undefined;
@@ -20,11 +20,8 @@ export async function chooseToken(given: string | undefined, folder: StateFolder
   const token = randomBytes(32).toString("hex");
   if (folder.isTemporary) return { token, tokenPath: undefined };
   const tokenPath = join(folder.path, "token");
-  try {
-    return { token: checkToken(await readFile(tokenPath, "utf8"), `The token in ${tokenPath}`), tokenPath };
-  } catch (error) {
-    if (codeOf(error) !== "ENOENT") throw error;
-  }
+  const kept = await readFile(tokenPath, "utf8").catch(orIf(undefined, "ENOENT"));
+  if (kept !== undefined) return { token: checkToken(kept, `The token in ${tokenPath}`), tokenPath };
   await replaceFile(tokenPath, `${token}\n`);
   return { token, tokenPath };
 }

@@ -2,14 +2,14 @@ import { useState } from "preact/hooks";
 import type { ActorInfo } from "../runtime/actors.js";
 import { formatAge } from "../system/quantities.js";
 import { formatCount } from "./format.js";
-import { Badge, Card, Empty, useNow } from "./parts.js";
+import { Badge, Card, Empty, Problem, useNow } from "./parts.js";
 import { jobLink } from "./route.js";
 import { usePolled } from "./use-polled.js";
 
 const ROWS_PER_NAMESPACE = 100;
 
 export function ActorsView() {
-  const { data } = usePolled<ActorInfo[]>("v1/actors", 1000);
+  const { data, error } = usePolled<ActorInfo[]>("v1/actors", 1000);
   const [search, setSearch] = useState("");
   const namespaces = new Map<string, ActorInfo[]>();
   for (const actor of data ?? []) {
@@ -33,6 +33,7 @@ export function ActorsView() {
         </div>
         <p class="muted">The registry, by namespace. Each admitted job has a supervisor.</p>
       </header>
+      <Problem error={error} />
       {[...namespaces]
         .sort(([a], [b]) => a.localeCompare(b))
         .map(([name, actors]) => (

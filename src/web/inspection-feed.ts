@@ -1,6 +1,8 @@
 import type { InspectionEvent } from "../../actors/inspection/events.js";
+import { backoffMs } from "../../machines/backoff.js";
 
-const RECONNECT_MS = 1000;
+const FIRST_RECONNECT_MS = 250;
+const LONGEST_RECONNECT_MS = 2000;
 
 interface FeedListener {
   /** Each connection begins with a replay of the live machines. */
@@ -14,12 +16,16 @@ export function watchMachines(page: URL | string, { onOpen, onEvent }: FeedListe
   address.protocol = address.protocol.replace("http", "ws");
   let socket: WebSocket;
   let timer: ReturnType<typeof setTimeout> | undefined;
+  let failures = 0;
   const connect = (): void => {
     socket = new WebSocket(address);
-    socket.onopen = () => onOpen?.();
+    socket.onopen = () => {
+      failures = 0;
+      onOpen?.();
+    };
     socket.onmessage = ({ data }) => onEvent(JSON.parse(data));
     socket.onclose = () => {
-      timer = setTimeout(connect, RECONNECT_MS);
+      timer = setTimeout(connect, backoffMs(FIRST_RECONNECT_MS, failures++, LONGEST_RECONNECT_MS));
     };
   };
   connect();

@@ -73,7 +73,7 @@ export function JobsView({ stats, query, onNewJob }: Props) {
           </>
         }
       >
-        <Problem error={error?.status === 400 ? error : undefined} />
+        <Problem error={error} />
         {data && data.jobs.length > 0 && <JobsTable key={path} jobs={data.jobs} />}
         {data?.jobs.length === 0 && (status || search || cursors.length > 0) && (
           <Empty title="No job matches">

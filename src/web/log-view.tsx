@@ -5,7 +5,7 @@ import type { LogWindow } from "../server/log-window.js";
 import { formatSize } from "../system/quantities.js";
 import { AnsiText } from "./ansi-text.js";
 import { jobPath, withQuery } from "./api.js";
-import { Card, Problem } from "./parts.js";
+import { Card, Problem, Select } from "./parts.js";
 import { usePolled } from "./use-polled.js";
 
 const BOTTOM_MARGIN_PX = 8;
@@ -49,23 +49,11 @@ export function LogView({ job }: { job: JobInfo }) {
     else if (!isFollowing && isAtBottom && end === size) setPlace({});
   };
 
-  const attempts = job.attempts.length > 1 && (
-    <select
-      aria-label="Attempt"
-      value={attempt}
-      onChange={(event) => {
-        setAttempt(event.currentTarget.value);
-        go({});
-      }}
-    >
-      <option value="">All attempts</option>
-      {job.attempts.map(({ number }) => (
-        <option key={number} value={number}>
-          Attempt {number}
-        </option>
-      ))}
-    </select>
-  );
+  const attempts = job.attempts.map(({ number }) => [String(number), `Attempt ${number}`] as const);
+  const pickAttempt = (number: string): void => {
+    setAttempt(number);
+    go({});
+  };
   const step = (label: string, isPossible: boolean, next: Place) => (
     <button type="button" disabled={!isPossible} onClick={() => go(next)}>
       {label}
@@ -74,7 +62,9 @@ export function LogView({ job }: { job: JobInfo }) {
   const tools = (
     <>
       <span class="muted">{end - start < size ? `${formatSize(end)} of ${formatSize(size)}` : formatSize(size)}</span>
-      {attempts}
+      {attempts.length > 1 && (
+        <Select label="Attempt" options={[["", "All attempts"], ...attempts]} value={attempt} onChange={pickAttempt} />
+      )}
       {(end - start < size || (!isFollowing && !isOver)) && (
         <fieldset class="choice" aria-label="Move through the log">
           {step("Start", start > 0, { from: 0 })}
@@ -91,7 +81,7 @@ export function LogView({ job }: { job: JobInfo }) {
 
   return (
     <Card title="Log" tools={tools}>
-      <Problem error={error?.status === 0 ? undefined : error} />
+      <Problem error={error} />
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so keys must reach it. */}
       <pre class="terminal log" ref={screen} tabIndex={0} onScroll={onScroll}>
         <AnsiText text={text} />

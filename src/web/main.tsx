@@ -1,5 +1,5 @@
 import { render } from "preact";
-import { signIn } from "./api.js";
+import { ApiError, signIn } from "./api.js";
 import { App } from "./app.js";
 import { readAddress, route, setQuery } from "./route.js";
 
@@ -9,7 +9,7 @@ async function followAddress(): Promise<void> {
   if (token === null) return;
   setQuery({ token: "" });
   // A refusal shows as the sign-in form.
-  await signIn(token).catch(() => {});
+  await signIn(token).catch((error) => error instanceof ApiError || reportError(error));
 }
 
 addEventListener("hashchange", followAddress);

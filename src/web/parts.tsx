@@ -77,6 +77,19 @@ export function Choice<Value>({ label, options, value, onChange }: ChoiceProps<V
   );
 }
 
+export function Select<Value>({ label, options, value, onChange }: ChoiceProps<Value>) {
+  const pick = (index: number): void => onChange(options[index]?.[0] as Value);
+  return (
+    <select aria-label={label} value={String(value)} onChange={(event) => pick(event.currentTarget.selectedIndex)}>
+      {options.map(([option, text]) => (
+        <option key={text} value={String(option)}>
+          {text}
+        </option>
+      ))}
+    </select>
+  );
+}
+
 export function Dialog({ title, onClose, children }: { title: string; onClose(): void; children: ComponentChildren }) {
   const dialog = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {

@@ -2,6 +2,7 @@ import { useState } from "preact/hooks";
 import type { RuntimeStats } from "../runtime/runtime.js";
 import type { History, HistoryPoint } from "../server/history.js";
 import { formatAmount, formatCount, formatResource } from "./format.js";
+import { Problem, Select } from "./parts.js";
 import { Plot, type Series } from "./plot.js";
 import { usePolled } from "./use-polled.js";
 
@@ -37,7 +38,7 @@ const QUEUE = [counting("pending", "Pending", "PENDING"), counting("running", "R
 
 export function Plots({ stats }: { stats: RuntimeStats | undefined }) {
   const [seconds, setSeconds] = useState<number>(SPANS[0][0]);
-  const { data: history } = usePolled<History>(`v1/history?seconds=${seconds}`, 1000);
+  const { data: history, error } = usePolled<History>(`v1/history?seconds=${seconds}`, 1000);
 
   const resources = Object.entries(stats?.resources ?? {})
     .filter(([name]) => name === "cpus" || history?.points.some(({ used }) => used[name]))
@@ -52,17 +53,10 @@ export function Plots({ stats }: { stats: RuntimeStats | undefined }) {
       };
     });
 
-  const spans = (
-    <select aria-label="Time shown" value={seconds} onChange={(event) => setSeconds(Number(event.currentTarget.value))}>
-      {SPANS.map(([value, text]) => (
-        <option key={value} value={value}>
-          {text}
-        </option>
-      ))}
-    </select>
-  );
+  const spans = <Select label="Time shown" options={SPANS} value={seconds} onChange={setSeconds} />;
   return (
     <div class="plots">
+      <Problem error={error} />
       <Plot title="Finished per second" history={history} series={THROUGHPUT} />
       <Plot title="Queue" history={history} series={QUEUE} />
       <Plot title="Resources reserved" history={history} series={resources} isPercent tools={spans} />

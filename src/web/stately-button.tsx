@@ -1,6 +1,6 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { watchMachines } from "./inspection-feed.js";
-import { Problem } from "./parts.js";
+import { Problem, useAction } from "./parts.js";
 
 export const STATELY_INSPECTOR = new URL("https://stately.ai/inspect");
 const CLOSED_CHECK_MS = 1000;
@@ -30,26 +30,19 @@ function feedStately(onEnd: () => void): () => void {
 }
 
 export function StatelyButton() {
-  const [{ isFeeding, error }, setState] = useState<{ isFeeding?: boolean; error?: Error }>({});
-  const stopFeeding = useRef<(() => void) | undefined>(undefined);
-  useEffect(() => () => stopFeeding.current?.(), []);
-  const stop = (): void => {
-    stopFeeding.current?.();
-    setState({});
-  };
-  const start = (): void => {
-    try {
-      stopFeeding.current = feedStately(stop);
-      setState({ isFeeding: true });
-    } catch (error) {
-      setState({ error: error as Error });
-    }
+  const [stopFeeding, setStopFeeding] = useState<() => void>();
+  const { run, error } = useAction();
+  useLayoutEffect(() => stopFeeding, [stopFeeding]);
+  const stop = (): void => setStopFeeding(undefined);
+  const start = async (): Promise<void> => {
+    const stopper = feedStately(stop);
+    setStopFeeding(() => stopper);
   };
   return (
     <div class="actions">
       <Problem error={error} />
-      <button type="button" onClick={isFeeding ? stop : start}>
-        {isFeeding ? "Stop sending to Stately" : "Open in Stately"}
+      <button type="button" onClick={stopFeeding ? stop : () => run(start)}>
+        {stopFeeding ? "Stop sending to Stately" : "Open in Stately"}
       </button>
     </div>
   );

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Answer, type ApiError, changesMade, read } from "./api.js";
+import { type Answer, type ApiError, changesMade, connection, read } from "./api.js";
 import { useShared } from "./shared-value.js";
 
 /** A slow answer is followed by a rest this many times as long, so an open page never takes much of the server. */
@@ -38,7 +38,8 @@ export function usePolled<Data>(path: string, intervalMs: number): Polled<Data> 
       } catch (error) {
         if (signal.aborted) return;
         last = undefined;
-        setPolled((before) => ({ ...before, error: error as ApiError }));
+        // A lost connection has its own banner.
+        if (connection.value !== "lost") setPolled((before) => ({ ...before, error: error as ApiError }));
       }
       const restMs = Math.min(LONGEST_REST_MS, REST_FACTOR * (performance.now() - began));
       timer = window.setTimeout(pollWhenVisible, Math.max(intervalMs, restMs));

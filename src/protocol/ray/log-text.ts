@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { backoffMs } from "../../../machines/backoff.js";
 import { describeWork } from "../../../machines/job-spec.js";
 import type { Job } from "../../jobs/job.js";
 import type { JobRecord } from "../../jobs/records.js";
@@ -19,7 +20,7 @@ export async function* rayLogText(job: Job, record: JobRecord, follow: boolean, 
   let isFirst = true;
   for await (const text of decodeText(job.streamLogs({ follow, signal }))) {
     // Mostly for the moment in which the start is being stored.
-    for (let ms = 1; isHeldBack(); ms = Math.min(2 * ms, LONGEST_RECHECK_MS)) await delay(ms, undefined, { signal });
+    for (let looks = 0; isHeldBack(); looks++) await delay(backoffMs(1, looks, LONGEST_RECHECK_MS), null, { signal });
     yield isFirst ? openingOf(record) + text : text;
     isFirst = false;
   }

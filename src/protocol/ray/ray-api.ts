@@ -5,7 +5,7 @@ import type { WebSocket } from "ws";
 import { codeOf, type ErrorCode } from "../../../actors/basics/errors.js";
 import { isFinal } from "../../../machines/statuses.js";
 import { exactJson, pathPartOf } from "../api.js";
-import { type Http, HttpError, type HttpRequest, refusalIn } from "../http.js";
+import { deleteJob, type Http, HttpError, type HttpRequest, mayPass, refusalIn } from "../http.js";
 import type { RayJobRecord, RaySubmitRequest } from "./wire.js";
 
 const NORMAL_CLOSURE = 1000;
@@ -48,12 +48,7 @@ export class RayApi {
   }
 
   async delete(id: string, signal?: AbortSignal): Promise<void> {
-    let mayBeDone = false;
-    await this.#call({ method: "DELETE", path: pathOf(id), signal, onDoubt: () => (mayBeDone = true) }).catch(
-      (error) => {
-        if (!mayBeDone || codeOf(error) !== "JOB_NOT_FOUND") throw error;
-      },
-    );
+    await deleteJob((request) => this.#call(request), pathOf(id), signal);
   }
 
   async logs(id: string, signal?: AbortSignal): Promise<string> {
@@ -80,8 +75,10 @@ export class RayApi {
         }
         // Ray also closes normally when its own source breaks.
         if ((await closed) === NORMAL_CLOSURE && isFinal((await this.get(id, signal)).status)) return;
-      } catch {
+      } catch (error) {
         this.http.checkWanted(signal);
+        // If the trouble lasts, opening it again says so.
+        if (!mayPass(error) && codeOf(error) !== "SERVER_UNREACHABLE") throw error;
       } finally {
         socket.terminate();
       }
@@ -93,6 +90,7 @@ export class RayApi {
     const { headers, ca } = this.http;
     // Offered compression, Ray's dashboard fails to read its own backend, and closes having sent nothing.
     const options = { headers, ca, handshakeTimeout: 60_000, perMessageDeflate: false };
+    // Its errors reach `frames`, and the wait for "open".
     const socket: WebSocket = new WebSocket(url, options).on("error", () => {});
     const release = this.http.track({ destroy: () => socket.terminate() });
     // Listening begins now, since the first frames can come with the handshake.
