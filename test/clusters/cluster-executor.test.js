@@ -91,6 +91,7 @@ describe("a cluster executor", () => {
     };
     await job.requestStop();
     await expect.poll(() => answers.slice(0, 2)).toEqual(["permission denied", "permission denied"]);
+    expect((await job.info()).message).toContain("permission denied");
     delete engine.cancel;
     expect(await job.wait()).toMatchObject({ status: "STOPPED" });
   });
