@@ -2,6 +2,7 @@ import type { Deferred } from "../../actors/basics/deferred.js";
 import type { Alarm } from "../../actors/basics/timers.js";
 import { queueSteps } from "../../machines/queue.js";
 import type { JobRecord } from "../jobs/records.js";
+import type { Assignment } from "./assignment.js";
 import type { Place } from "./place.js";
 import type { Ticket } from "./scheduler/ready-queue.js";
 
@@ -11,6 +12,8 @@ export class ActiveJob {
   place: Place | undefined = undefined;
   /** Its state in the queue machine. */
   queueState = queueSteps.initial;
+  /** While it is admitted. */
+  assignment: Assignment<ActiveJob> | undefined = undefined;
   /** While it waits for resources. */
   ticket: Ticket<ActiveJob> | undefined = undefined;
   delayAlarm: Alarm | undefined = undefined;

@@ -24,7 +24,7 @@ export interface AdmissionParts extends AssignmentServices {
 /** Gives each job that the scheduler lets go an attempt and a supervisor, and frees its resources afterwards. */
 export class Admissions implements SchedulerClient<ActiveJob> {
   readonly scheduler: Scheduler<ActiveJob>;
-  readonly assignments = new Map<ActiveJob, Assignment>();
+  readonly assignments = new Set<Assignment<ActiveJob>>();
   readonly #parts: AdmissionParts;
   readonly #onAdmitted: (job: ActiveJob) => void;
   readonly #newToken = createTokenMaker();
@@ -55,7 +55,7 @@ export class Admissions implements SchedulerClient<ActiveJob> {
   }
 
   recall(job: ActiveJob): void {
-    this.assignments.get(job)?.send({ type: "recall" });
+    job.assignment?.send({ type: "recall" });
   }
 
   widen(job: ActiveJob, lane: Lane<ActiveJob>): void {
@@ -64,10 +64,11 @@ export class Admissions implements SchedulerClient<ActiveJob> {
 
   /** The end of the job's attempt is stored, if it had one. */
   release(job: ActiveJob): void {
-    const assignment = this.assignments.get(job);
+    const { assignment } = job;
     if (!assignment) return;
     if (job.record.progress !== undefined) job.record.progress = undefined;
-    this.assignments.delete(job);
+    job.assignment = undefined;
+    this.assignments.delete(assignment);
     this.#parts.registry.remove(assignment.supervisor);
     const { startedAt, ending } = job.record.attempts[assignment.attempt.number - 1] ?? {};
     this.scheduler.release(assignment.grant, startedAt && ending ? ending.at - startedAt : undefined);
@@ -79,20 +80,21 @@ export class Admissions implements SchedulerClient<ActiveJob> {
   }
 
   close(): void {
-    for (const assignment of this.assignments.values()) {
+    for (const assignment of this.assignments) {
       assignment.send({ type: "detach" });
       this.#parts.registry.remove(assignment.supervisor);
     }
     this.scheduler.pause();
   }
 
-  #assign(grant: Grant<ActiveJob>, token: string, index: number): Assignment {
+  #assign(grant: Grant<ActiveJob>, token: string, index: number): Assignment<ActiveJob> {
     const { job, gpus, lane } = grant;
     const { stateDir, gpuNames, maxLogBytes, registry } = this.#parts;
     const devices = job.place?.name ? undefined : visibleDevices(job.record.spec, gpus, gpuNames);
     const attempt = describeAttempt(stateDir, job.record, { token, index, devices, lane, maxLogBytes });
     const assignment = new Assignment(this.#parts, grant, (job.place as Place).executor, attempt);
-    this.assignments.set(job, assignment);
+    job.assignment = assignment;
+    this.assignments.add(assignment);
     registry.add(assignment.supervisor);
     return assignment;
   }

@@ -18,8 +18,8 @@ import type { Change, JobRecord } from "../jobs/records.js";
 import { endRecordOf, queueDeadlineOf } from "../jobs/records.js";
 import { appendHeldOutput } from "../store/logs/log-cap.js";
 import type { Store } from "../store/store.js";
-import type { ActiveJob } from "./active-job.js";
 import { planRetry } from "./attempt.js";
+import type { Place } from "./place.js";
 import type { Grant } from "./scheduler/lane.js";
 import type { Turn } from "./scheduler/sequencer.js";
 
@@ -35,10 +35,12 @@ export interface AssignmentServices {
  * Connects one attempt's supervisor, executor and record, by running the custody machine. It passes the executor's
  * reports to the supervisor as events, and carries out the directives that come back.
  */
-export class Assignment implements Reporter, DirectiveHandler {
+export class Assignment<Job extends { record: JobRecord; place: Place | undefined }>
+  implements Reporter, DirectiveHandler
+{
   readonly attempt: Attempt;
   readonly executor: Executor;
-  readonly grant: Grant<ActiveJob>;
+  readonly grant: Grant<Job>;
   readonly supervisor: SupervisorRef;
   /** What the executor threw at the latest stop. */
   stopRefusal: string | undefined = undefined;
@@ -52,7 +54,7 @@ export class Assignment implements Reporter, DirectiveHandler {
   #launchTurn: Turn | undefined;
   #endTurn: Turn | undefined = undefined;
 
-  constructor(services: AssignmentServices, grant: Grant<ActiveJob>, executor: Executor, attempt: Attempt) {
+  constructor(services: AssignmentServices, grant: Grant<Job>, executor: Executor, attempt: Attempt) {
     this.#services = services;
     this.grant = grant;
     this.executor = executor;

@@ -61,7 +61,7 @@ export class Dispatcher implements StoreListener {
   infoOf(record: JobRecord): JobInfo {
     const job = this.jobs.get(record.seq);
     if (!job) return toJobInfo(record);
-    const assignment = this.admissions.assignments.get(job);
+    const { assignment } = job;
     const info = toJobInfo(record, assignment ? assignment.describeWait() : this.#waiting.describe(job));
     if (assignment?.stopRefusal)
       info.message += ` Its executor refused the stop, which is being tried again: ${assignment.stopRefusal}`;
@@ -75,7 +75,7 @@ export class Dispatcher implements StoreListener {
     if (!job) throw closedError();
     const stored = this.#parts.store.request([["stop", record.seq, Date.now()]]);
     this.#waiting.send(job, STOP);
-    if (this.admissions.assignments.get(job)?.grant.isAhead) this.admissions.recall(job);
+    if (job.assignment?.grant.isAhead) this.admissions.recall(job);
     try {
       await stored;
     } catch (error) {
@@ -88,7 +88,7 @@ export class Dispatcher implements StoreListener {
 
   /** Resolves once the job's executor has been sent all that its supervisor has to say, so the host may then die. */
   async untilDirectivesAreOut(record: JobRecord): Promise<void> {
-    const supervisor = this.admissions.assignments.get(this.jobs.get(record.seq) as ActiveJob)?.supervisor;
+    const supervisor = this.jobs.get(record.seq)?.assignment?.supervisor;
     // The answer comes behind the directives. If the thread dies instead, a stand-in gives them.
     for (let tries = 2; supervisor && tries > 0; tries--) {
       const hasAnswered = await supervisor.state().then(() => true, orIf(false, "ACTOR_DIED"));
@@ -120,7 +120,7 @@ export class Dispatcher implements StoreListener {
         announce("job.submitted", record);
         break;
       case "admit":
-        this.admissions.assignments.get(job)?.send({ type: "stored" });
+        job.assignment?.send({ type: "stored" });
         break;
       case "start":
         announce("job.started", record);
@@ -147,7 +147,7 @@ export class Dispatcher implements StoreListener {
   }
 
   #stop(job: ActiveJob): void {
-    this.admissions.assignments.get(job)?.supervisor.send(STOP);
+    job.assignment?.supervisor.send(STOP);
     this.#waiting.send(job, STOP);
   }
 

@@ -10,6 +10,7 @@ import { ActorSystem } from "../../actors/user/actor-system.js";
 import type { JobEventName } from "../jobs/events.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import type { JobRecord } from "../jobs/records.js";
+import type { ActiveJob } from "../queue/active-job.js";
 import type { Assignment } from "../queue/assignment.js";
 import { Dispatcher } from "../queue/dispatcher.js";
 import { type Capacity, detectCapacity } from "../queue/scheduler/capacity.js";
@@ -180,8 +181,8 @@ export class RuntimeCore {
     for (const result of results) if (result.status === "rejected") throw result.reason;
   }
 
-  #everyAssignment(holds: (assignment: Assignment) => boolean): boolean {
-    return [...this.dispatcher.admissions.assignments.values()].every(holds);
+  #everyAssignment(holds: (assignment: Assignment<ActiveJob>) => boolean): boolean {
+    return [...this.dispatcher.admissions.assignments].every(holds);
   }
 
   /** For the rare waits of opening, pausing and closing, which are not worth a check on every job's path. */
