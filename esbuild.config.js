@@ -5,7 +5,9 @@ import { licencesOf } from "./esbuild.licences.js";
 import { buildPage } from "./esbuild.web.js";
 
 // Each file in src/entries is the first module of a thread or process.
-const entries = readdirSync("src/entries").map((file) => [file.replace(/\.ts$/, ""), `src/entries/${file}`]);
+const entries = readdirSync("src/entries")
+  .filter((file) => file.endsWith(".ts"))
+  .map((file) => [file.replace(/\.ts$/, ""), `src/entries/${file}`]);
 
 rmSync("dist", { recursive: true, force: true });
 
@@ -49,7 +51,7 @@ const library = await build({
     server: "src/server/index.ts",
     client: "src/client/index.ts",
     executors: "src/clusters/index.ts",
-    job: "src/local/functions/index.ts",
+    job: "src/local/calls/index.ts",
     machines: "machines/index.ts",
     ...Object.fromEntries(entries),
   },
@@ -73,6 +75,9 @@ const cliClient = await build({
   external: [...forNode.external, "./run.js", "./serve.js", "./salvage.js"],
   define: { "import.meta.url": "__filename" },
 });
+
+// Any version of Node.js that a job runs may load this one.
+await build({ entryPoints: ["src/entries/blocking-output.cts"], outfile: "dist/blocking-output.cjs", target: "node8" });
 
 writeFileSync("dist/licences.txt", licencesOf(library, cliClient));
 

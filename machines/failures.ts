@@ -105,7 +105,14 @@ export const failures = {
     (id: string, status: string) => `Job did not run, because its dependency ${JSON.stringify(id)} is ${status}.`,
   ),
   functionFailed: wording("JOB_FUNCTION_ERROR", "FAILED", (how: string) => `Job's function ${how}`),
-  functionOutOfMemory: wording("JOB_MEMORY_LIMIT", "MEMLIMIT", () => "Job's thread ran out of JavaScript heap."),
+  functionOutOfMemory: wording("JOB_MEMORY_LIMIT", "MEMLIMIT", () => "Job's function ran out of JavaScript heap."),
+  unfinishedWork: wording(
+    "JOB_TIMEOUT",
+    "MAXJOBDURATION",
+    (ms: number) =>
+      `Job's entrypoint exited, and what was finishing its work still ran ${ms} ms later. A timeoutMs replaces that limit.`,
+  ),
+  outputLost: wording("JOB_LOST", "ERROR", (why: string) => `Job's output could not be written to its log: ${why}`),
   interrupted: wording("JOB_INTERRUPTED", "KILLED", (why: string) => `Job was interrupted: ${why}`),
   endedByEarlierRuntime: wording(
     "JOB_INTERRUPTED",

@@ -3,7 +3,8 @@ export const DEFAULT_STOP_GRACE_MS = 3000;
 export const DEFAULT_RETRY_DELAY_MS = 1000;
 export const DEFAULT_CPUS = 1;
 
-export const STOP_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGKILL"] as const;
+export const CATCHABLE_STOP_SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
+export const STOP_SIGNALS = [...CATCHABLE_STOP_SIGNALS, "SIGKILL"] as const;
 export type StopSignal = (typeof STOP_SIGNALS)[number];
 
 /** What a job asks for, or what a runtime offers. Requests are bookkeeping and are not enforced. */

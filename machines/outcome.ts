@@ -14,6 +14,8 @@ export interface Outcome {
   /** A cause that the exit code does not tell. */
   failure?: Failure;
   usage?: Usage;
+  /** A sentence for the job's message, such as which processes it left and had killed. */
+  note?: string;
   /** What a function returned, unless that was undefined. */
   result?: StoredValue;
   /** What a function threw, described in JSON. */

@@ -27,7 +27,7 @@ export { type Job, JobError, type LogOptions, type WaitOptions } from "./jobs/jo
 export type { AttemptInfo, FinishedJobInfo, JobInfo } from "./jobs/job-info.js";
 export type { JobPage, ListOptions } from "./jobs/listing.js";
 export type { CommandSubmission, Submission } from "./jobs/submission.js";
-export { type CurrentJob, currentJob } from "./local/functions/current-job.js";
+export { type CurrentJob, currentJob } from "./local/calls/current-job.js";
 export type { ActorInfo, Actors, SupervisorHandle } from "./runtime/actors.js";
 export type { RuntimeOptions } from "./runtime/options.js";
 export { type CloseOptions, createRuntime, type Runtime, type RuntimeStats } from "./runtime/runtime.js";

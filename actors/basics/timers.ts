@@ -1,18 +1,30 @@
 // Timers do not run while a machine sleeps, and overflow after 24 days, so a long wait looks at the clock again.
 const LONGEST_TIMER_MS = 60_000;
 
-/** Calls back once the wall clock has reached an absolute time, and never before. It keeps no program alive. */
+/**
+ * Calls back once the wall clock has reached a time. A suspension counts, and setting the clock back delays nothing.
+ * It keeps no program alive.
+ */
 export class Alarm {
+  readonly #at: number;
+  /** The same moment by `performance.now()`, as the clocks stood when it was set. */
+  readonly #steadyAt: number;
   #timer: NodeJS.Timeout;
 
   constructor(at: number, ring: () => void) {
-    const arm = (): NodeJS.Timeout =>
-      setTimeout(check, Math.max(1, Math.min(at - Date.now(), LONGEST_TIMER_MS))).unref();
+    this.#at = at;
+    // A little late, so that a clock which is left alone always gets there first.
+    this.#steadyAt = performance.now() + (at - Date.now()) * 1.001 + 2;
+    const arm = (): NodeJS.Timeout => setTimeout(check, Math.max(1, Math.min(this.leftMs, LONGEST_TIMER_MS))).unref();
     const check = (): void => {
-      if (Date.now() >= at) ring();
+      if (this.leftMs <= 0) ring();
       else this.#timer = arm();
     };
     this.#timer = arm();
+  }
+
+  get leftMs(): number {
+    return Math.min(this.#at - Date.now(), this.#steadyAt - performance.now());
   }
 
   cancel(): void {

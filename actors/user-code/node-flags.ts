@@ -3,30 +3,45 @@ import { isAbsolute, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { tolerate } from "../basics/errors.js";
 
+const PRELOAD = /^(--require|-r|--import|--loader|--experimental-loader)$/;
 const WITH_VALUE = /^(--require|-r|--import|--loader|--experimental-loader|--conditions|-C|--disable-warning)$/;
 const ALONE =
   /^--(no-)?(experimental-(strip-types|transform-types|detect-module|require-module|vm-modules|wasm-modules|import-meta-resolve|sqlite)|strip-types|enable-source-maps|preserve-symlinks|warnings|deprecation)$/;
 
-/**
- * The host's Node.js flags that decide how modules load, which its threads and processes need too.
- * The others, such as `--eval`, `--inspect`, `--watch` and `--test`, are about the host alone.
- */
-export function loaderFlags(execArgv: readonly string[] = process.execArgv): string[] {
-  const flags: string[] = [];
-  for (let index = 0; index < execArgv.length; index++) {
-    const [name = "", ...rest] = (execArgv[index] as string).split("=");
-    if (ALONE.test(name)) flags.push(name);
-    if (!WITH_VALUE.test(name)) continue;
-    const value = rest.length > 0 ? rest.join("=") : (execArgv[++index] as string);
-    flags.push(name, /require|-r$|import|loader/.test(name) ? fromAnywhere(name, value) : value);
+/** Flags that say what the host itself runs, or that claim a port, a file or a name for it. */
+const ABOUT_THE_HOST =
+  /^(-[epci]|-pe|--(eval|print|check|interactive|input-type|entry-url|run|title|(no-)?(inspect|debug|watch|test|experimental-test|env-file|prof|cpu-prof|heap-prof|build-snapshot|snapshot-blob)(-.*)?))$/;
+
+/** The host's flags, each with its value if it has one. Preloads are named so that they are found from anywhere. */
+function hostFlags(): [name: string, ...value: string[]][] {
+  const flags: [string, ...string[]][] = [];
+  for (const word of process.execArgv) {
+    const last = flags.at(-1);
+    const [name = "", ...rest] = word.split("=");
+    const isValue = !word.startsWith("-") || (last?.length === 1 && /^(-e|-pe|--eval)$/.test(last[0]));
+    if (last && isValue) last.push(word);
+    else flags.push(rest.length > 0 ? [name, rest.join("=")] : [name]);
   }
-  return flags;
+  return flags.map(([name, ...value]) => [
+    name,
+    ...value.map((text) => (PRELOAD.test(name) ? fromAnywhere(name, text) : text)),
+  ]);
 }
 
-/** The host's limit on its heap, for a process of ours that runs the user's code. A thread cannot be given this flag. */
-export function heapFlags(): string[] {
-  return process.execArgv.filter((flag) => /^--max[-_]old[-_]space[-_]size=/.test(flag));
-}
+const wordsOf = ([name, ...value]: string[]): string[] =>
+  name?.startsWith("--") && !PRELOAD.test(name) ? [[name, ...value].join("=")] : [name as string, ...value];
+
+/** The host's Node.js flags, for a process of ours that runs the user's code. */
+export const jobFlags = (): string[] =>
+  hostFlags()
+    .filter(([name]) => !ABOUT_THE_HOST.test(name))
+    .flatMap(wordsOf);
+
+/** Those that decide how modules load, for a thread of the host. It cannot be given most others, and shares them anyway. */
+export const loaderFlags = (): string[] =>
+  hostFlags()
+    .filter(([name]) => WITH_VALUE.test(name) || ALONE.test(name))
+    .flatMap(wordsOf);
 
 /** Node.js looks for a preload from the working directory, and a job may have another. */
 function fromAnywhere(flag: string, specifier: string): string {

@@ -1,7 +1,7 @@
 import { isProxy } from "node:util/types";
-import { deserialize, serialize } from "node:v8";
 import type { StoredValue } from "../../machines/job-spec.js";
 import { messageOf, TroupeError } from "../basics/errors.js";
+import { deserializeWhole, HiddenState, serializeWhole } from "./whole-copy.js";
 
 const MAX_VALUE_BYTES = 256 * 1024 * 1024;
 /** Anything larger gets a file, so that neither the journal nor the host's memory grows with it. */
@@ -21,8 +21,12 @@ export function encodeValue(value: unknown): InlineValue | Buffer {
       const json = JSON.stringify(value);
       if (json.length <= MAX_INLINE_BYTES) return json;
     }
-    bytes = serialize(value);
+    bytes = serializeWhole(value);
   } catch (error) {
+    if (error instanceof HiddenState)
+      throw new Error(
+        `holds an instance of ${error.message}, whose state is private and would not be copied. Use plain data, such as a URL's href`,
+      );
     // V8 quotes the source of a function that it refuses, and that may hold a secret.
     const why = /could not be cloned/.test(messageOf(error))
       ? "holds something that structured clone cannot copy, such as a function, a symbol or a promise"
@@ -49,7 +53,7 @@ export function encodeArgs(args: readonly unknown[]): InlineValue | Buffer {
 export function decodeValue(value: InlineValue | Buffer): unknown {
   if (typeof value === "string") return JSON.parse(value);
   // Typed arrays come out as views of these bytes, so the bytes must not be part of Node's shared pool.
-  return deserialize("v8" in value ? new Uint8Array(Buffer.from(value.v8, "base64")) : value);
+  return deserializeWhole("v8" in value ? new Uint8Array(Buffer.from(value.v8, "base64")) : value);
 }
 
 /** Whether JSON, which is ten times quicker on small values, would give back exactly what structured clone does. */

@@ -59,7 +59,7 @@ export default async function* functionLoads({ rounds, full }) {
       await inTurn(50);
       return (await elapsedMs(() => inTurn(200))) / 200;
     }),
-    "the first, which starts the runner": await withRuntime({}, (runtime) =>
+    "the first, which starts a worker": await withRuntime({}, (runtime) =>
       elapsedMs(() => runAll(runtime, 1, ours("echo", 1))),
     ),
     "stopping 1,000 at once": await withRuntime({}, (runtime) => stopAll(runtime, 1000)),

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import { execa } from "execa";
-import { childrenOf, signal } from "../../test/support/processes.js";
+import { childrenOf, launchersOf, signal } from "../../test/support/processes.js";
 import { figures, withTempDir } from "../harness/measure.js";
 
 const JOBS = 2000;
@@ -21,7 +21,7 @@ export default async function* suspension() {
       cwd: new URL(".", import.meta.url),
     });
     await once(host.stderr, "data");
-    const suspended = [host.pid];
+    const suspended = [host.pid, ...launchersOf(stateDir).map(({ pid }) => pid)];
     for (const pid of suspended) {
       signal(pid, "SIGSTOP");
       suspended.push(...childrenOf(pid).map((child) => child.pid));

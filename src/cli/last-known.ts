@@ -7,15 +7,13 @@ import { toJobInfo } from "../jobs/job-info.js";
 import { type AttemptRecord, endRecordOf, type JobRecord, openAttemptOf } from "../jobs/records.js";
 import { isFromThisBoot } from "../jobs/tokens.js";
 import { readFunctionOutcome } from "../local/functions/own-process.js";
-import { keeperDirectoriesIn } from "../local/keeper/directories.js";
+import { keeperDirectoriesOf } from "../local/keeper/directories.js";
 import { readLedger } from "../local/keeper/ledger.js";
 import { type AttemptFacts, SOCKET_FILE } from "../local/keeper/protocol.js";
 import type { JobTable } from "../store/job-table.js";
+import { logPathOf } from "../store/state-folder.js";
 import { valuesDirectoryOf } from "../store/value-files.js";
 import { isListenedAt } from "../system/sockets.js";
-
-/** The folders in which a state folder's keepers have theirs. */
-const KEEPER_KINDS = ["launchers", "runners"];
 
 interface Note extends AttemptFacts {
   isKeeperAlive: boolean;
@@ -36,7 +34,11 @@ export async function catchUp(stateDir: string, table: JobTable): Promise<Map<Jo
     const note = notes.get(token);
     if (note?.startedAt !== undefined) table.apply(["start", job.seq, note.startedAt]);
     if (note?.outcome)
-      conclude(table, job, job.spec.module ? readFunctionOutcome(values, token, note.outcome) : note.outcome);
+      conclude(
+        table,
+        job,
+        job.spec.module ? readFunctionOutcome(values, token, note.outcome, logPathOf(stateDir, job)) : note.outcome,
+      );
     else if (note?.isKeeperAlive) continue;
     else if (executor !== null) doubts.set(job, `it was handed to the executor ${JSON.stringify(executor)}`);
     else if (!isFromThisBoot(token)) doubts.set(job, "the machine has restarted since it was admitted");
@@ -47,12 +49,10 @@ export async function catchUp(stateDir: string, table: JobTable): Promise<Map<Jo
 
 async function readNotes(stateDir: string): Promise<Map<string, Note>> {
   const notes = new Map<string, Note>();
-  for (const kind of KEEPER_KINDS) {
-    for (const directory of await keeperDirectoriesIn(join(stateDir, kind))) {
-      // Asked first: a keeper that leaves after this has by then written every outcome.
-      const isKeeperAlive = await isListenedAt(join(directory, SOCKET_FILE));
-      for (const [token, facts] of await readLedger(directory)) notes.set(token, { ...facts, isKeeperAlive });
-    }
+  for (const directory of await keeperDirectoriesOf(stateDir)) {
+    // Asked first: a keeper that leaves after this has by then written every outcome.
+    const isKeeperAlive = await isListenedAt(join(directory, SOCKET_FILE));
+    for (const [token, facts] of await readLedger(directory)) notes.set(token, { ...facts, isKeeperAlive });
   }
   return notes;
 }

@@ -1,6 +1,8 @@
+import { subscribe } from "node:diagnostics_channel";
 import { readFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
+import { messageOf } from "../../actors/basics/errors.js";
 import { defaultStateDir } from "../client/index.js";
 import type { CloseMode, RuntimeOptions } from "../runtime/options.js";
 import { createRuntime, type Runtime } from "../runtime/runtime.js";
@@ -50,6 +52,7 @@ export async function serveFolder(flags: ServeFlags): Promise<number> {
   const runtime = await createRuntime({ ...options, stateDir, paused: true });
   let server: Server | undefined;
   try {
+    subscribe("troupe:warning", (warning) => console.error(`troupe: ${messageOf(warning)}`));
     server = await serve({ ...network, tls, runtime, onError: (error) => console.error(error) });
     if (!options.paused && !interrupts.signal) await runtime.resume();
     // A server whose output nobody reads still serves.

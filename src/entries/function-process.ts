@@ -2,14 +2,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { failures } from "../../machines/failures.js";
 import { DEFAULT_STOP_SIGNAL } from "../../machines/job-spec.js";
-import { Call, writeValueFile } from "../local/functions/call.js";
-import { provideCurrentJob } from "../local/functions/current-job.js";
-import {
-  CALL_VARIABLE,
-  type OwnProcessOrder,
-  outcomeFileOf,
-  progressFileOf,
-} from "../local/functions/function-order.js";
+import { Call, writeValueFile } from "../local/calls/call.js";
+import { provideCurrentJob } from "../local/calls/current-job.js";
+import { CALL_VARIABLE, type OwnProcessOrder, outcomeFileOf, progressFileOf } from "../local/calls/function-order.js";
 import { PRIVATE_FILE } from "../system/durable-files.js";
 
 const { values, envNames, ...order } = JSON.parse(process.env[CALL_VARIABLE] as string) as OwnProcessOrder;
@@ -36,9 +31,6 @@ const call = new Call(
     },
   },
 );
-
-// Node.js would queue what a full pipe refuses, and lose it at the exit.
-for (const stream of [process.stdout, process.stderr]) Reflect.get(stream, "_handle")?.setBlocking(true);
 
 provideCurrentJob(() => call.job);
 if (stopSignal !== "SIGKILL") {

@@ -65,7 +65,7 @@ export function toJobInfo(job: JobRecord, waitingFor?: string): JobInfo {
   const info: Progress & { status: string } = {
     id,
     status,
-    message: messageFor(job, waitingFor),
+    message: withNote(messageFor(job, waitingFor), ending?.note),
     errorType: ending?.failure?.errorType ?? null,
     exitReason: exitReasonOf(job, ending),
     exitCode: ending?.exitCode ?? null,
@@ -142,4 +142,9 @@ function messageFor(job: JobRecord, waitingFor: string | undefined): string {
     case "FAILED":
       return job.ending?.failure?.message ?? "Job failed.";
   }
+}
+
+/** The note goes before the log's last lines, which end a message. */
+function withNote(message: string, note: string | undefined): string {
+  return note === undefined ? message : message.replace(/(?= Last lines of its log:\n)|$/, () => ` ${note}`);
 }

@@ -13,6 +13,8 @@ export interface EndRecord {
   exitCode?: number;
   signal?: string;
   usage?: Usage;
+  /** Added to the job's message. */
+  note?: string;
   result?: StoredValue;
   /** What a function threw, described in JSON. */
   thrown?: string;
@@ -83,16 +85,23 @@ export function queuedSince(job: JobRecord): number {
 
 /** What is stored of an attempt's outcome, once the job machine has made a status and a failure of it. */
 export function endRecordOf(status: JobStatus, failure: Failure | undefined, outcome: Outcome = {}): EndRecord {
-  const { endedAt: at = Date.now(), exitCode, signal, usage, result, thrown, progress } = outcome;
+  const { endedAt: at = Date.now(), exitCode, signal, usage, result, thrown, progress, note } = outcome;
   // How a stopped job happened to exit says nothing about its work.
   const end: EndRecord = status === "STOPPED" ? { at, usage } : { at, failure, exitCode, signal, usage };
   if (status === "SUCCEEDED" && result !== undefined) end.result = result;
   if (status === "FAILED" && thrown !== undefined) end.thrown = thrown;
   if (progress !== undefined) end.progress = progress;
+  if (note !== undefined) end.note = note;
   return end;
 }
 
 export function queueDeadlineOf(job: JobRecord): Deadline | undefined {
   const limit = job.spec.queueTimeoutMs;
   return limit === undefined ? undefined : { at: queuedSince(job) + limit, failure: failures.queueTimedOut(limit) };
+}
+
+/** When a retry is due. If the clock has been set back since the failure, no more than its delay is left. */
+export function retryTimeOf(job: JobRecord): number {
+  const failedAt = job.attempts.at(-1)?.ending?.at ?? 0;
+  return queuedSince(job) - Math.max(0, failedAt - Date.now());
 }

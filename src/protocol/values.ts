@@ -1,6 +1,6 @@
-import { serialize } from "node:v8";
 import { reviveThrown } from "../../actors/user-code/thrown.js";
 import { decodeValue } from "../../actors/user-code/values.js";
+import { serializeWhole } from "../../actors/user-code/whole-copy.js";
 
 /** What a function returned, or the JSON that describes what it threw. */
 interface FunctionResult {
@@ -9,7 +9,7 @@ interface FunctionResult {
 }
 
 /** In V8's format, which unlike JSON keeps all that an embedded runtime would. */
-export const encodeResult = (result: FunctionResult): Buffer => serialize(result);
+export const encodeResult = (result: FunctionResult): Buffer => serializeWhole(result);
 
 export function decodeResult(bytes: Buffer): { value?: unknown; cause?: unknown } {
   // A copy, since typed arrays come out as views, and these bytes may be part of Node's shared pool.

@@ -4,7 +4,7 @@ import type { Failure } from "../../machines/failures.js";
 import { failures } from "../../machines/failures.js";
 import type { JobEvent } from "../../machines/job-events.js";
 import { type QueueAction, type QueueEvent, queueSteps } from "../../machines/queue.js";
-import { endRecordOf, queueDeadlineOf, queuedSince } from "../jobs/records.js";
+import { endRecordOf, queueDeadlineOf, queuedSince, retryTimeOf } from "../jobs/records.js";
 import type { Store } from "../store/store.js";
 import type { ActiveJob } from "./active-job.js";
 import type { ActiveJobs } from "./active-jobs.js";
@@ -106,7 +106,7 @@ export class WaitingJobs {
         job.deadlineAlarm?.cancel();
         break;
       case "armDelay":
-        job.delayAlarm = new Alarm(queuedSince(record), () => this.#check(job));
+        job.delayAlarm = new Alarm(retryTimeOf(record), () => this.#check(job));
         break;
       case "clearDelay":
         job.delayAlarm?.cancel();

@@ -7,7 +7,7 @@ import type { Executor } from "../jobs/executor.js";
 import { type EventLogOptions, housekeepingOptions, type Retention } from "../jobs/housekeeping-options.js";
 import { labelsSchema } from "../jobs/labels-schema.js";
 import { resourcesSchema } from "../jobs/resources-schema.js";
-import type { LauncherPath } from "../local/commands/command-executor.js";
+import type { LauncherPath } from "../local/functions/launcher-executor.js";
 
 export const DEFAULT_MAX_RUNNING_JOBS = 1024;
 const DEFAULT_START_TIMEOUT_MS = 900_000;

@@ -6,10 +6,12 @@ import type { Executor } from "../jobs/executor.js";
 import { matchesLabels } from "../jobs/labels.js";
 import type { JobRecord } from "../jobs/records.js";
 import { needsSetUp } from "../jobs/runtime-env.js";
-import { createCommandExecutor } from "../local/commands/command-executor.js";
 import { mostCommandsAtOnce } from "../local/commands/descriptor-limit.js";
 import { Environments } from "../local/environments/environments.js";
 import { FunctionExecutor, type Site } from "../local/functions/function-executor.js";
+import type { LauncherOrder } from "../local/functions/launcher-executor.js";
+import { createLauncherExecutor } from "../local/functions/launcher-executor.js";
+import type { KeeperExecutor } from "../local/keeper/keeper-executor.js";
 import type { Place, Places } from "../queue/place.js";
 import { type Amount, type Demand, demandFor, unitsOf } from "../queue/scheduler/demand.js";
 import type { StateFolder } from "../store/state-folder.js";
@@ -26,7 +28,7 @@ export class Placement implements Places {
   readonly #settings: Settings;
   readonly #stateDir: string;
   readonly #named: Map<string, Executor>;
-  readonly #commands: Executor;
+  readonly #launcher: KeeperExecutor<LauncherOrder>;
   readonly #functions: FunctionExecutor;
   readonly #plain: Record<"command" | Site, Place>;
   /** Jobs come in runs, which can share one place. */
@@ -37,8 +39,8 @@ export class Placement implements Places {
     this.#stateDir = folder.path;
     this.environments = new Environments(folder, settings.launcher);
     this.#named = new Map(Object.entries(settings.executors));
-    this.#commands = createCommandExecutor(folder, settings.launcher);
-    this.#functions = new FunctionExecutor(folder, this.#commands);
+    this.#launcher = createLauncherExecutor(folder, settings.launcher);
+    this.#functions = new FunctionExecutor(folder, this.#launcher);
     const plain = (executor: Executor, laneKey?: string): Place => ({
       name: null,
       executor,
@@ -46,7 +48,7 @@ export class Placement implements Places {
       laneKey,
     });
     this.#plain = {
-      command: plain(this.#commands, "commands"),
+      command: plain(this.#launcher, "commands"),
       thread: plain(this.#functions, "threads"),
       process: plain(this.#functions, "processes"),
       inline: plain(this.#functions),
@@ -54,7 +56,7 @@ export class Placement implements Places {
   }
 
   get executors(): Executor[] {
-    return [this.#commands, this.#functions, ...this.#named.values()];
+    return [this.#launcher, this.#functions, ...this.#named.values()];
   }
 
   /** Each executor's limit on jobs at once, as a resource. */
@@ -68,8 +70,7 @@ export class Placement implements Places {
   }
 
   async open(): Promise<void> {
-    await this.#commands.open?.({ directory: join(this.#stateDir, "launchers") });
-    await this.#functions.open({ directory: join(this.#stateDir, "runners") });
+    await this.#launcher.open();
     for (const [name, executor] of this.#named) {
       await executor.open?.({ directory: join(this.#stateDir, "executors", `${encodeURIComponent(name)}.d`) });
     }

@@ -21,14 +21,16 @@ const EXCUSES = {
   JOB_SUPERVISOR_ACTOR_START_FAILURE: ["killThread"],
   JOB_SUPERVISOR_ACTOR_START_TIMEOUT: ["hangThread"],
   JOB_SUPERVISOR_ACTOR_UNREACHABLE: ["hangThread"],
-  // The job was being killed for one of those when its host died.
-  JOB_INTERRUPTED: ["killSupervisor", "killThread", "hangThread"],
-  JOB_LOST: ["killLauncher", "killRunner"],
+  // The job was being killed for one of those when its host died, or it shared a worker that was killed.
+  JOB_INTERRUPTED: ["killSupervisor", "killThread", "hangThread", "killWorker"],
+  JOB_LOST: ["killLauncher"],
+  JOB_FUNCTION_ERROR: ["killWorker"],
 };
 
 function isExcused(info, attempt, strikes) {
   if (attempt.errorType === "JOB_TIMEOUT") return attempt.endedAt - attempt.startedAt >= info.timeoutMs;
   if (attempt.signal === "SIGKILL" && strikes.some(({ name, id }) => name === "killJob" && id === info.id)) return true;
+  if (attempt.errorType === "JOB_FUNCTION_ERROR" && attempt.signal !== "SIGKILL") return false;
   // A hung thread goes on taking jobs until the monitor gives up on it.
   const lingersMs = (name) => (name === "hangThread" ? 60_000 : REPORT_SLACK_MS);
   return strikes.some(

@@ -5,11 +5,12 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { childrenOf, isAlive, processesMarked, signal } from "../support/processes.js";
 import { findViolations, parseEffects } from "./checks.js";
-import { allKeepersOf, faultsFor } from "./faults.js";
+import { faultsFor, isWorker, keepersOf } from "./faults.js";
 import { pickWeighted, planJobs, seededRandom } from "./workload.js";
 
 const JOBS_IN_FLIGHT = 120;
 const PATIENCE_MS = 60_000;
+const DESCRIPTORS_FOR_A_WORKER = 4;
 const MOST_DESCRIPTORS = 64;
 
 /**
@@ -187,13 +188,19 @@ class ChaosRun extends EventEmitter {
     if (supervisors.length > 0)
       this.#violations.push(`names are still registered: ${supervisors.map(({ name }) => name)}`);
     if (held.length > 0) this.#violations.push(`resources are still held: ${JSON.stringify(held)}`);
-    const keepers = () => allKeepersOf(this.stateDir);
-    const counts = [descriptors, ...keepers().map(({ pid }) => (isAlive(pid) ? countDescriptors(pid) : 0))];
+    const keepers = () => keepersOf(this.stateDir);
+    const counts = [
+      descriptors,
+      ...keepers().map(({ pid }) =>
+        isAlive(pid) ? countDescriptors(pid) - DESCRIPTORS_FOR_A_WORKER * childrenOf(pid).length : 0,
+      ),
+    ];
     if (counts.some((count) => count > MOST_DESCRIPTORS))
       this.#violations.push(`descriptors are still open: ${counts}`);
     const isTidy = () =>
-      keepers().every(({ pid }) => childrenOf(pid).length === 0) &&
-      childrenOf(this.host.pid).every(({ state }) => state !== "Z");
+      keepers().every(({ pid }) =>
+        childrenOf(pid).every((child) => isWorker(child) && childrenOf(child.pid).length === 0),
+      ) && childrenOf(this.host.pid).every(({ state }) => state !== "Z");
     await this.#until(isTidy, "children and zombies to go");
 
     this.#isOver = true;

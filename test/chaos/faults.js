@@ -1,16 +1,16 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { allProcesses, signal } from "../support/processes.js";
+import { allProcesses, childrenOf, signal } from "../support/processes.js";
 
 /** Until it has called exec, a keeper's child has the keeper's arguments too. */
-function keepersOf(stateDir, role) {
+export function keepersOf(stateDir) {
   const alike = allProcesses().filter(
-    ({ command }) => command.includes(`dist/${role}.js`) && command.includes(`${stateDir}/`),
+    ({ command }) => command.includes("dist/launcher.js") && command.includes(`${stateDir}/`),
   );
   return alike.filter(({ parent }) => !alike.some(({ pid }) => pid === parent));
 }
 
-export const allKeepersOf = (stateDir) => ["launcher", "runner"].flatMap((role) => keepersOf(stateDir, role));
+export const isWorker = ({ command }) => command.includes("dist/worker.js");
 
 function jobIdOf(pid) {
   try {
@@ -31,12 +31,16 @@ export function faultsFor(run, random) {
   const pick = (items) => items[Math.floor(random() * items.length)];
   const freezeMs = () => 10 + 290 * random();
 
-  const onKeeper = (name, role, strike) => () => {
-    const keeper = pick(keepersOf(run.stateDir, role));
+  const onKeeper = (name, strike) => () => {
+    const keeper = pick(keepersOf(run.stateDir));
     return keeper && run.struck(name) && strike(keeper.pid);
   };
+  const onWorker = (name, strike) => () => {
+    const worker = pick(keepersOf(run.stateDir).flatMap(({ pid }) => childrenOf(pid).filter(isWorker)));
+    return worker && run.struck(name) && strike(worker.pid);
+  };
   const onJob = (name, strike) => () => {
-    const launchers = new Set(keepersOf(run.stateDir, "launcher").map(({ pid }) => pid));
+    const launchers = new Set(keepersOf(run.stateDir).map(({ pid }) => pid));
     const children = allProcesses().filter(({ parent }) => launchers.has(parent));
     const { pid, id } = pick(children.map(({ pid }) => ({ pid, id: jobIdOf(pid) })).filter(({ id }) => id)) ?? {};
     return pid && run.struck(name, id) && strike(pid);
@@ -48,13 +52,13 @@ export function faultsFor(run, random) {
     killHost: { weight: 6, strike: () => run.struck("killHost") && run.host.kill("SIGKILL") },
     closeHost: { weight: 1, strike: () => run.isOpen && run.struck("closeHost") && run.ask("close") },
     freezeHost: { weight: 3, strike: () => run.struck("freezeHost") && pause(run.host.pid) },
-    killLauncher: { weight: 4, strike: onKeeper("killLauncher", "launcher", kill) },
-    freezeLauncher: { weight: 3, strike: onKeeper("freezeLauncher", "launcher", pause) },
-    killRunner: { weight: 3, strike: onKeeper("killRunner", "runner", kill) },
-    freezeRunner: { weight: 2, strike: onKeeper("freezeRunner", "runner", pause) },
+    killLauncher: { weight: 4, strike: onKeeper("killLauncher", kill) },
+    freezeLauncher: { weight: 3, strike: onKeeper("freezeLauncher", pause) },
+    killWorker: { weight: 3, strike: onWorker("killWorker", kill) },
+    freezeWorker: { weight: 2, strike: onWorker("freezeWorker", pause) },
     killBoth: {
       weight: 1,
-      strike: onKeeper("killLauncher", "launcher", (pid) => [run.host.kill("SIGKILL"), kill(pid)]),
+      strike: onKeeper("killLauncher", (pid) => [run.host.kill("SIGKILL"), kill(pid)]),
     },
     killJob: { weight: 6, strike: onJob("killJob", kill) },
     freezeJob: { weight: 4, strike: onJob("freezeJob", pause) },

@@ -4,9 +4,9 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createRuntime } from "troupe";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { call, resultOf, runnersOf, SITES, sites } from "../support/functions.js";
+import { call, resultOf, SITES, sites, workersOf } from "../support/functions.js";
 import { startHost } from "../support/host.js";
-import { childrenOf, isAlive, processesMarked, signal } from "../support/processes.js";
+import { childrenOf, isAlive, launchersOf, processesMarked, signal } from "../support/processes.js";
 import { openRuntime, startJob, tempDir, untilLogged } from "../support/runtime.js";
 
 const SHARED = SITES["shared thread"];
@@ -86,7 +86,8 @@ describe.each(sites("own thread", "shared thread", "own process"))("%s", (_name,
 
   test("what a function leaves running is killed before it counts as finished", async () => {
     const marker = randomUUID();
-    expect((await run(call("startChild", stubbornChild(marker), { wait: "spawn" }))).status).toBe("SUCCEEDED");
+    const submission = { ...call("startChild", stubbornChild(marker), { wait: "spawn" }), stopGraceMs: 50 };
+    expect((await run(submission)).status).toBe("SUCCEEDED");
     expect(processesMarked(marker)).toEqual([]);
   });
 });
@@ -150,19 +151,20 @@ test("when a shared thread must be ended, its other jobs get the grace period an
   expect(info.endedAt - stopRequestedAt).toBeGreaterThanOrEqual(990);
 });
 
-test("a function stuck in a native call is stopped by ending the runner, which is replaced", async () => {
+test("a function stuck in a native call is stopped by ending its worker, and disturbs nobody", async () => {
   const own = await openRuntime();
   const fifo = gatePath();
   execFileSync("mkfifo", [fifo]);
-  const { pid } = await resultOf(own, call("where"));
   const { quick, slow, gate } = await startNeighbours(own, {});
+  const { pid } = await resultOf(own, call("where"));
   const stuck = await startJob(own, { ...call("blockInNativeCall", fifo), stopGraceMs: 50 });
   const stopped = stuck.stop();
   open(gate);
   expect((await stopped).status).toBe("STOPPED");
   expect(isAlive(pid)).toBe(false);
   expect(await quick.result()).toBe("in time");
-  expect((await slow.wait()).errorType).toBe("JOB_INTERRUPTED");
+  expect((await slow.info()).status).toBe("RUNNING");
+  await own.actors.kill(await own.actors.get(slow.id, { namespace: "supervisors" }));
   expect(await resultOf(own, call("echo", 1))).toBe(1);
 });
 
@@ -173,14 +175,14 @@ test("an array that grows without end is a typed failure, and the host lives", a
     say((await runtime.run(${JSON.stringify(call("echo"))})).status);`,
     { nodeOptions: ["--max-old-space-size=64"] },
   );
-  expect(["JOB_MEMORY_LIMIT", "JOB_LOST"]).toContain(await host.heard());
+  expect(await host.heard()).toBe("JOB_MEMORY_LIMIT");
   expect(await host.heard()).toBe("SUCCEEDED");
 });
 
 describe.each(sites("own thread", "shared thread"))("amid a stream of jobs: %s", (_name, site) => {
   test.each([
     ["exit", ["JOB_FUNCTION_ERROR", "JOB_INTERRUPTED"]],
-    ["kill", ["JOB_LOST"]],
+    ["kill", ["JOB_FUNCTION_ERROR", "JOB_INTERRUPTED"]],
   ])("after %s, those that had started fail, the rest run, and none runs twice", async (next, errorTypes) => {
     const own = await openRuntime({ stateDir: tempDir(), resources: { cpus: 2 } });
     const path = join(tempDir(), "marks");
@@ -218,15 +220,16 @@ describe.each(sites("own thread", "shared thread"))("amid a stream of jobs: %s",
   });
 });
 
-test("a function's children do not outlive a killed runner", async () => {
+test.each([
+  ["worker", workersOf, "JOB_FUNCTION_ERROR", "was killed by SIGKILL"],
+  ["launcher", launchersOf, "JOB_LOST", "its launcher process died"],
+])("a function's children do not outlive a killed %s", async (_name, processesOf, errorType, text) => {
   const stateDir = tempDir();
   const marker = randomUUID();
-  const job = await startJob(
-    await openRuntime({ stateDir }),
-    call("startChild", stubbornChild(marker), { wait: "exit" }),
-  );
-  signal(runnersOf(stateDir)[0].pid, "SIGKILL");
-  expect(await job.wait()).toMatchObject({ errorType: "JOB_LOST", message: expect.stringContaining("runner") });
+  const submission = { ...call("startChild", stubbornChild(marker), { wait: "exit" }), stopGraceMs: 50 };
+  const job = await startJob(await openRuntime({ stateDir }), submission);
+  signal(processesOf(stateDir)[0].pid, "SIGKILL");
+  expect(await job.wait()).toMatchObject({ errorType, message: expect.stringContaining(text) });
   expect(processesMarked(marker)).toEqual([]);
 });
 

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { call, runnersOf, sites } from "../support/functions.js";
+import { call, sites, workersOf } from "../support/functions.js";
 import { startHost } from "../support/host.js";
-import { childrenOf, isAlive, processesMarked } from "../support/processes.js";
+import { isAlive, launchersOf, processesMarked } from "../support/processes.js";
 import { openRuntime, tempDir } from "../support/runtime.js";
 
 const gatePath = () => join(tempDir(), "gate");
@@ -13,13 +13,18 @@ const stubbornChild = (marker) => `trap '' TERM; echo ready; while sleep 0.05; d
 
 describe("when the host dies", () => {
   async function crashWith(options, submissions) {
-    const host = startHost(`
+    const marker = randomUUID();
+    const host = startHost(
+      `
       const runtime = await createRuntime(${JSON.stringify({ ...options, resources: { cpus: 8 } })});
       const jobs = await runtime.submitMany(${JSON.stringify(submissions)});
       for (const job of jobs) for await (const text of job.tailLogs()) break;
-      say("running");`);
+      say("running");`,
+      { env: { HOST_MARKER: marker } },
+    );
     await host.heard();
-    const keepers = childrenOf(host.pid);
+    const keepers = processesMarked(marker).filter(({ command }) => command.includes("dist/launcher.js"));
+    expect(keepers).toHaveLength(1);
     await host.crash();
     return keepers;
   }
@@ -58,7 +63,8 @@ describe("when the host dies", () => {
     expect((await (await next.getJob("stoppable")).stop()).status).toBe("STOPPED");
     open(gate);
     expect(await going.wait()).toMatchObject({ status: "SUCCEEDED", attempts: [{ number: 1 }] });
-    await expect.poll(() => runnersOf(stateDir)).toEqual([]);
+    await expect.poll(() => launchersOf(stateDir)).toHaveLength(1);
+    expect(workersOf(stateDir)).toEqual([]);
   });
 
   test("without a stateDir, functions are stopped and nothing is left", async () => {

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { isAlive, processesMarked, signal } from "../support/processes.js";
-import { LAUNCHERS, openRuntime, startJob, tempDir, untilFile } from "../support/runtime.js";
+import { LAUNCHERS, LEFTOVER_LINE, openRuntime, startJob, tempDir, untilFile } from "../support/runtime.js";
 
 /** A submission whose processes can be found afterwards. */
 function traceable(entrypoint, options) {
@@ -77,7 +77,7 @@ describe.each(LAUNCHERS)("stopping on the %s launcher", (launcher) => {
       const job = await runtime.submit(submission);
       expect((await job.wait()).status).toBe("SUCCEEDED");
       expect(survivors()).toEqual([]);
-      expect(await job.logs()).toBe("done\n");
+      expect((await job.logs()).split(LEFTOVER_LINE)).toEqual(["done\n", ""]);
     }
   });
 

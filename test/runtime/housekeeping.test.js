@@ -6,7 +6,15 @@ import { appendHeldOutput, CappedLog } from "../../src/store/logs/log-cap.ts";
 import { namesIn, writeTree } from "../support/files.js";
 import { startHost } from "../support/host.js";
 import { launchersOf, signal } from "../support/processes.js";
-import { LAUNCHERS, openRuntime, startJob, tempDir, untilFile, untilLogged } from "../support/runtime.js";
+import {
+  LAUNCHERS,
+  LEFTOVER_LINE,
+  openRuntime,
+  startJob,
+  tempDir,
+  untilFile,
+  untilLogged,
+} from "../support/runtime.js";
 
 const idsIn = async (runtime) => (await runtime.list()).jobs.map(({ id }) => id).sort();
 async function runInTurn(runtime, entrypoints) {
@@ -140,7 +148,7 @@ describe.each(LAUNCHERS)("maxLogBytes on the %s launcher", (launcher) => {
     const runtime = await openRuntime({ launcher, maxLogBytes: 4000 });
     const job = await runtime.submit({ entrypoint: "sleep 600 & seq 800" });
     await job.result();
-    expect(await job.logs()).toBe(numbers(800));
+    expect((await job.logs()).split(LEFTOVER_LINE)).toEqual([numbers(800), ""]);
     expect((await runtime.run({ entrypoint: ["no-such-program"] })).message).toContain("was not found");
   });
 });

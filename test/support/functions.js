@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import { allProcesses } from "./processes.js";
+import { childrenOf, launchersOf } from "./processes.js";
 
 export const functionFixture = (name) => fileURLToPath(new URL(`../fixtures/functions/${name}`, import.meta.url));
 
@@ -18,10 +18,10 @@ export const sites = (...names) => names.map((name) => [name, SITES[name]]);
 
 export const resultOf = async (runtime, submission) => (await runtime.submit(submission)).result();
 
-/** The runners that serve a state folder. Their arguments name it. */
-export const runnersOf = (stateDir) =>
-  allProcesses().filter(
-    ({ command }) => command.includes("dist/runner.js") && command.includes(`${stateDir}/runners/`),
+/** The workers of the launchers that serve a state folder. */
+export const workersOf = (stateDir) =>
+  launchersOf(stateDir).flatMap(({ pid }) =>
+    childrenOf(pid).filter(({ command }) => command.includes("dist/worker.js")),
   );
 
 /** The flags under which this Node.js runs TypeScript, as rows for a table of tests. */

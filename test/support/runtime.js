@@ -1,6 +1,7 @@
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { createRuntime } from "troupe";
 import { expect, onTestFinished, vi } from "vitest";
 
@@ -48,3 +49,23 @@ export async function startJob(runtime, submission) {
 
 /** A shell line that waits until a file exists, for holding a job at a known point, or until its folder is gone. */
 export const untilFile = (path) => `while [ ! -e '${path}' ] && [ -d '${dirname(path)}' ]; do sleep 0.02; done`;
+
+/** The line with which a log names what its job left running. */
+export const LEFTOVER_LINE = /^\[troupe\] It left processes running, which were stopped: .*\(pid \d+\)\.\n/m;
+
+/** Writes files into a new folder in which this project's packages, and Troupe itself, can be imported. */
+export function project(files) {
+  const folder = tempDir();
+  const root = fileURLToPath(new URL("../..", import.meta.url));
+  mkdirSync(join(folder, "node_modules"));
+  symlinkSync(root, join(folder, "node_modules/troupe"));
+  for (const name of ["dotenv", "esbuild", "pino", "pino-pretty", "vitest"])
+    symlinkSync(join(root, "node_modules", name), join(folder, "node_modules", name));
+  const put = (name, text) => {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), text);
+    return join(folder, name);
+  };
+  for (const [name, text] of Object.entries(files)) put(name, text);
+  return { folder, put, path: (name) => join(folder, name) };
+}

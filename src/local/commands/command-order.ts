@@ -1,10 +1,10 @@
-import { closeSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { codeOf, messageOf, NO_SUCH_PATH, unless } from "../../../actors/basics/errors.js";
 import type { CommandSpec } from "../../../machines/job-spec.js";
 import type { Attempt } from "../../jobs/executor.js";
 import { findProgram } from "../../system/find-program.js";
+import type { Invocation } from "../../system/processes/invocation.js";
 import { TOKEN_VARIABLE } from "../../system/processes/process-table.js";
-import type { Exit, Leader, ProcessControl } from "./process-control.js";
 
 type Settings = "entrypoint" | "cwd" | "timeoutMs" | "stopSignal" | "stopGraceMs" | "memoryLimitBytes";
 
@@ -16,35 +16,26 @@ export function commandOrderFor({ spec, env, logPath, maxLogBytes }: Attempt): C
   return { entrypoint, cwd, timeoutMs, stopSignal, stopGraceMs, memoryLimitBytes, env, logPath, maxLogBytes };
 }
 
-/** Starts the order's command with its output going to `outputFd`, which is then closed. */
-export function spawnCommand(
-  control: ProcessControl,
+export type Program = Pick<CommandOrder, "entrypoint" | "cwd" | "env">;
+
+/** How to start a program, as far as that does not depend on its output. */
+export function invocationOf(
   token: string,
-  order: CommandOrder,
+  { entrypoint, cwd, env }: Program,
   hostEnv: Record<string, string>,
-  onExit: (exit: Exit) => void,
-  outputFd: number,
-): Leader | undefined {
-  const { entrypoint, cwd } = order;
+): Omit<Invocation, "outputFd"> {
   // A job that runs a runtime of its own passes its token down, so the outer one still finds everything.
   const tokens = hostEnv[TOKEN_VARIABLE] ? `${hostEnv[TOKEN_VARIABLE]},${token}` : token;
-  const ownEnv: Record<string, string> = { PWD: cwd, ...order.env, [TOKEN_VARIABLE]: tokens };
-  const argv = typeof entrypoint === "string" ? ["/bin/sh", "-c", entrypoint] : entrypoint;
-  const file =
-    typeof entrypoint === "string" ? "/bin/sh" : findProgram(argv[0] as string, cwd, ownEnv.PATH ?? hostEnv.PATH);
-
-  try {
-    if (file === undefined) throw Object.assign(new Error(), { code: "ENOENT" });
-    return control.spawn({ file, argv, cwd, hostEnv, ownEnv, outputFd }, onExit);
-  } catch (error) {
-    throw new Error(explainStartError(order, error));
-  } finally {
-    closeSync(outputFd);
-  }
+  const ownEnv: Record<string, string> = { PWD: cwd, ...env, [TOKEN_VARIABLE]: tokens };
+  if (typeof entrypoint === "string")
+    return { file: "/bin/sh", argv: ["/bin/sh", "-c", entrypoint], cwd, hostEnv, ownEnv };
+  const file = findProgram(entrypoint[0] as string, cwd, ownEnv.PATH ?? hostEnv.PATH);
+  if (file === undefined) throw Object.assign(new Error(), { code: "ENOENT" });
+  return { file, argv: entrypoint, cwd, hostEnv, ownEnv };
 }
 
 /** The system gives one code for a missing directory and a missing program. */
-export function explainStartError({ entrypoint, cwd }: CommandOrder, error: unknown): string {
+export function explainStartError({ entrypoint, cwd }: Program, error: unknown): string {
   if (!isDirectory(cwd)) return `its cwd ${JSON.stringify(cwd)} is not a directory. Create it, or set another cwd.`;
   const program = JSON.stringify(typeof entrypoint === "string" ? "/bin/sh" : entrypoint[0]);
   switch (codeOf(error)) {

@@ -1,133 +1,127 @@
+import { messageOf } from "../../../actors/basics/errors.js";
+import type { Failure } from "../../../machines/failures.js";
 import { failures } from "../../../machines/failures.js";
 import type { Outcome } from "../../../machines/outcome.js";
-import type { ProcessRow } from "../../system/processes/process-table.js";
-import type { AttemptListener, Starter } from "../keeper/one-by-one.js";
-import { SweepTimer, TimeLimit, TreeStop } from "../keeper/stopping.js";
-import { type CommandOrder, explainStartError, spawnCommand } from "./command-order.js";
-import { CommandOutput } from "./command-output.js";
-import { MemoryWatch, type Watched } from "./memory-watch.js";
-import type { CommandTree, Exit, Leader, ProcessControl } from "./process-control.js";
+import type { LaneSlots } from "../../jobs/executor.js";
+import type { AttemptNotes, AttemptRunner } from "../keeper/keeper.js";
+import { LaneQueues } from "../keeper/lane-queues.js";
+import type { CommandOrder } from "./command-order.js";
+import { LogWriter } from "./log-writer.js";
+import type { OutputPipe } from "./output-pipe.js";
+import { passOn } from "./output-pipe.js";
+import { TimeLimit } from "./stopping.js";
+import type { Tree, TreeEnd, TreeOwner, Trees } from "./trees.js";
 
-// For a `tee` that a script started, and that has its last lines still to pass on.
-const LINGER_MS = 200;
-
-interface Command extends CommandTree, Watched {
-  readonly order: CommandOrder;
-  readonly output: CommandOutput;
-  readonly timeLimit: TimeLimit;
+/** One attempt at a command. It keeps the command's limits, and reports the end once its whole tree is gone. */
+class Command implements TreeOwner {
+  readonly limits: CommandOrder;
+  readonly #trees: Trees;
+  readonly #log: LogWriter;
+  readonly #onEnd: (outcome: Outcome) => void;
+  #tree: Tree | undefined;
+  #timeLimit: TimeLimit | undefined;
   /** Why we are ending it: a stop, or a limit that it passed. */
-  cause?: Outcome;
-  stop?: TreeStop;
-  /** Whether the entrypoint was still running when we first acted on `cause`. */
-  wasCutShort: boolean;
-  exit?: Exit & { at: number };
-}
+  #cause: Outcome | undefined;
+  #end: TreeEnd | undefined;
 
-/** Starts commands, keeps their limits, and reports each as ended only once its whole tree is gone. */
-export class Commands implements Starter<CommandOrder> {
-  readonly #keeper: AttemptListener;
-  readonly #control: ProcessControl;
-  readonly #commands = new Map<string, Command>();
-  readonly #ending = new Set<Command>();
-  readonly #memory = new MemoryWatch<Command>(
-    (commands) => this.#membersOf(commands),
-    (command, failure) => this.#end(command, { failure }, true),
-  );
-  readonly #sweeps = new SweepTimer(() => this.#sweep());
-
-  constructor(keeper: AttemptListener, control: ProcessControl) {
-    this.#keeper = keeper;
-    this.#control = control;
+  constructor(trees: Trees, order: CommandOrder, onEnd: (outcome: Outcome) => void) {
+    this.limits = order;
+    this.#trees = trees;
+    this.#log = new LogWriter(order);
+    this.#onEnd = onEnd;
   }
 
-  start(token: string, order: CommandOrder, hostEnv: Record<string, string>): void {
-    const startedAt = Date.now();
-    const { timeoutMs, memoryLimitBytes } = order;
-    const output = new CommandOutput(this.#control, order);
-    const onExit = (exit: Exit): void => this.#exited(token, order, exit);
-    let leader: Leader | undefined;
-    try {
-      leader = spawnCommand(this.#control, token, order, hostEnv, onExit, output.writeFd);
-    } finally {
-      if (!leader) output.close();
-    }
-    if (!leader) return;
+  start(token: string, hostEnv: Record<string, string>, startedAt: number): Tree | undefined {
+    this.#tree = this.#trees.start(token, this.limits, hostEnv, this);
+    this.#timeLimit = new TimeLimit(startedAt, this.limits.timeoutMs, () => this.stop(false));
+    return this.#tree;
+  }
 
-    const command: Command = {
-      token,
-      leader,
-      isWatched: true,
-      output,
-      order,
-      timeLimit: new TimeLimit(startedAt, timeoutMs, () => this.stop(token, false)),
-      memoryLimitBytes,
-      wasCutShort: false,
-    };
-    this.#commands.set(token, command);
-    this.#memory.add(command);
-    this.#keeper.started(token, startedAt, leader);
+  stop(force: boolean, cause = this.#timeLimit?.cause): void {
+    this.#cause ??= cause;
+    if (this.#end) this.#finish(true);
+    else if (this.#tree) this.#trees.stop(this.#tree, this.limits, force);
+  }
+
+  output(bytes: Buffer, pipe: OutputPipe): void {
+    passOn(bytes, pipe, this.#log);
+  }
+
+  overMemoryLimit(failure: Failure): void {
+    this.stop(true, { failure });
+  }
+
+  gone(end: TreeEnd): void {
+    this.#end = end;
+    if (end.note) this.#log.remark(end.note);
+    // On a full disk, a command's end waits for its last output, unless somebody wants it ended.
+    if (this.#cause) this.#finish(this.#log.isWaitingForRoom);
+    else this.#log.whenWritten(() => this.#finish(false));
+  }
+
+  #finish(isOutputCutShort: boolean): void {
+    if (!this.#end) return;
+    const { exit, wasCutShort, failure, note } = this.#end;
+    this.#end = undefined;
+    this.#timeLimit?.cancel();
+    const lostOutput = this.#log.close();
+    const { exitCode, signal, usage } = exit;
+    const why =
+      wasCutShort || isOutputCutShort ? this.#cause : { failure: failure ?? (exitCode === 0 ? lostOutput : undefined) };
+    this.#onEnd({ endedAt: Date.now(), exitCode, signal, usage, note, ...why });
+  }
+}
+
+/** Runs the launcher's commands, each as a slot of its lane comes free. */
+export class Commands implements AttemptRunner<CommandOrder> {
+  readonly #keeper: AttemptNotes;
+  readonly #trees: Trees;
+  readonly #taken = new Map<string, { command: Command; lane: LaneSlots | undefined }>();
+  readonly #lanes = new LaneQueues<string>((token) => this.#start(token));
+
+  constructor(keeper: AttemptNotes, trees: Trees) {
+    this.#keeper = keeper;
+    this.#trees = trees;
+  }
+
+  take(token: string, order: CommandOrder, lane: LaneSlots | undefined): void {
+    this.#taken.set(token, { command: new Command(this.#trees, order, (outcome) => this.#end(token, outcome)), lane });
+    if (lane) this.#lanes.add(lane, token);
+    else this.#start(token);
+  }
+
+  widen(lane: LaneSlots): void {
+    this.#lanes.resize(lane);
+  }
+
+  withdraw(token: string): boolean {
+    const lane = this.#taken.get(token)?.lane;
+    return lane !== undefined && this.#lanes.withdraw(lane.id, token) && this.#taken.delete(token);
   }
 
   stop(token: string, force: boolean): void {
-    const command = this.#commands.get(token);
-    if (command) this.#end(command, command.timeLimit.cause, force);
+    this.#taken.get(token)?.command.stop(force);
   }
 
-  #end(command: Command, cause: Outcome, force: boolean): void {
-    command.cause ??= cause;
-    command.stop ??= new TreeStop(command.order);
-    if (force) command.stop.force();
-    this.#ending.add(command);
-    this.#sweeps.request();
+  hasBacklog(laneId: number): boolean {
+    return this.#lanes.hasBacklog(laneId);
   }
 
-  #exited(token: string, order: CommandOrder, exit: Exit): void {
-    const command = this.#commands.get(token);
-    if (!command) {
-      const failure = failures.notStarted(explainStartError(order, exit.startError));
-      this.#keeper.ended(token, { endedAt: Date.now(), failure });
-      return;
+  #start(token: string): void {
+    try {
+      this.#keeper.noteIntent(token);
+      const startedAt = Date.now();
+      const tree = this.#taken.get(token)?.command.start(token, this.#keeper.hostEnv, startedAt);
+      if (tree) this.#keeper.note({ token, startedAt, leader: tree.leader, outputName: tree.outputName });
+    } catch (error) {
+      this.#end(token, { endedAt: Date.now(), failure: failures.notStarted(messageOf(error)) });
     }
-    command.exit = { ...exit, at: performance.now() };
-    this.#ending.add(command);
-    this.#sweeps.request();
   }
 
-  #sweep(): boolean {
-    const commands = [...this.#ending];
-    const members = this.#membersOf(commands);
-    const gone = commands.filter(
-      (command, index) => !this.#sweepOne(command, members[index] ?? []) && command.exit && isLogged(command),
-    );
-    for (const command of gone) this.#finish(command);
-    return this.#ending.size > 0;
-  }
-
-  /** Returns whether any process may be left. */
-  #sweepOne(command: Command, members: ProcessRow[]): boolean {
-    const { exit, stop, leader } = command;
-    const kill = (): boolean => this.#control.kill(command, members);
-    command.wasCutShort ||= !exit && members.some((row) => row.pid === leader.pid && !row.isZombie);
-    if (stop) return stop.sweep(command, members, kill);
-    return members.length > 0 && (performance.now() < (exit?.at ?? 0) + LINGER_MS || kill());
-  }
-
-  #finish(command: Command): void {
-    const { token, cause, wasCutShort, exit: { exitCode, signal, usage } = {} } = command;
-    command.timeLimit.cancel();
-    command.output.close();
-    this.#ending.delete(command);
-    this.#commands.delete(token);
-    const sampledPeak = this.#memory.remove(command);
-    if (usage && sampledPeak > (usage.peakMemoryBytes ?? 0)) usage.peakMemoryBytes = sampledPeak;
-
-    this.#keeper.ended(token, { endedAt: Date.now(), exitCode, signal, usage, ...(wasCutShort && cause) });
-  }
-
-  #membersOf(commands: readonly Command[]): ProcessRow[][] {
-    return this.#control.members(commands, this.#commands.values());
+  #end(token: string, outcome: Outcome): void {
+    const lane = this.#taken.get(token)?.lane;
+    this.#taken.delete(token);
+    this.#keeper.note({ token, outcome });
+    if (lane) this.#lanes.vacate(lane.id);
   }
 }
-
-/** On a full disk, a command's end waits for its last output, unless somebody wants it ended. */
-const isLogged = ({ output, cause }: Command): boolean => output.drain() || cause !== undefined;

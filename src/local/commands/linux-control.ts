@@ -1,9 +1,18 @@
 import { openSync, readdirSync, readSync } from "node:fs";
 import { unless } from "../../../actors/basics/errors.js";
+import type { Exit } from "../../system/processes/invocation.js";
+import {
+  becomeSubreaper,
+  enlarge,
+  makeBlocking,
+  pipe,
+  reap,
+  spawn,
+  ticksSinceBoot,
+} from "../../system/processes/libc.js";
 import { birthOf, type ProcessRow, readProc, readProcess, UNREADABLE } from "../../system/processes/process-table.js";
 import { remember, signalMembers } from "../../system/processes/process-tree.js";
-import { becomeSubreaper, pipe, reap, spawn, ticksSinceBoot } from "./libc.js";
-import type { CommandTree, Exit, ProcessControl } from "./process-control.js";
+import type { CommandTree, ProcessControl } from "./process-control.js";
 import { possibleOwners } from "./strays.js";
 
 const pidsIn = (text: string): number[] => text.split(" ").slice(0, -1).map(Number);
@@ -68,6 +77,8 @@ export function createLinuxControl(): ProcessControl {
     },
 
     pipe,
+    enlarge,
+    makeBlocking,
 
     members(trees, all) {
       findStrays(all);

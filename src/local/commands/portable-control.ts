@@ -1,6 +1,7 @@
 import { constants, openSync, rmSync } from "node:fs";
 import { execa, execaSync } from "execa";
 import treeKill from "tree-kill";
+import { randomName } from "../../../actors/basics/ids.js";
 import { findProgram } from "../../system/find-program.js";
 import { birthOf, HAS_PROC } from "../../system/processes/process-table.js";
 import { scanMembers, signalMembers } from "../../system/processes/process-tree.js";
@@ -21,10 +22,10 @@ export function createPortableControl(directory: string): ProcessControl {
   let sparePipes: Pipe[] = [];
 
   return {
-    spawn({ file, argv: [argv0, ...args], cwd, hostEnv, ownEnv, outputFd }, onExit) {
+    spawn({ file, argv: [argv0, ...args], cwd, hostEnv, ownEnv, outputFd, extraFds = [] }, onExit) {
       const env = { ...hostEnv, ...ownEnv };
       const output = outputFd as 3;
-      const stdio = ["ignore", output, output] as const;
+      const stdio = ["ignore", output, output, ...(extraFds as 3[])] as const;
       const options = { argv0, cwd, env, stdio, extendEnv: false, detached: true, cleanup: false, reject: false };
       const subprocess = execa(file, args, options);
       void subprocess.then(({ exitCode, signal, cause }) => {
@@ -59,7 +60,7 @@ export function createPortableControl(directory: string): ProcessControl {
 
 /** Node.js itself makes only socket pairs, so this takes a program, and makes the most of it. */
 function makePipes(directory: string): Pipe[] {
-  const paths = Array.from({ length: PIPES_AT_ONCE }, (_, index) => `${directory}/pipe-${index}`);
+  const paths = Array.from({ length: PIPES_AT_ONCE }, () => `${directory}/pipe-${randomName(8)}`);
   try {
     execaSync("mkfifo", ["-m", "600", ...paths], { env: { PATH: `${process.env.PATH}:/usr/bin:/bin` } });
     return paths.map((path) => [

@@ -1,26 +1,6 @@
-import type { Usage } from "../../../machines/job-spec.js";
+import type { Exit, Invocation } from "../../system/processes/invocation.js";
 import type { ProcessRow } from "../../system/processes/process-table.js";
 import type { ProcessTree } from "../../system/processes/process-tree.js";
-
-export interface Invocation {
-  file: string;
-  argv: string[];
-  cwd: string;
-  /** The same object for a run of commands. */
-  hostEnv: Record<string, string>;
-  /** Goes over `hostEnv`. */
-  ownEnv: Record<string, string>;
-  /** Becomes both stdout and stderr. */
-  outputFd: number;
-}
-
-export interface Exit {
-  exitCode?: number;
-  signal?: string;
-  usage?: Usage;
-  /** Set if the process turned out not to have started. */
-  startError?: unknown;
-}
 
 export interface Leader {
   pid: number;
@@ -29,8 +9,6 @@ export interface Leader {
 
 export interface CommandTree extends ProcessTree {
   readonly leader: Leader;
-  /** `name` is what /proc calls its stdout. */
-  readonly output: { readonly name: string | undefined };
 }
 
 /** The few calls in which the launcher's two paths differ. */
@@ -39,6 +17,9 @@ export interface ProcessControl {
   spawn(invocation: Invocation, onExit: (exit: Exit) => void): Leader | undefined;
   /** Opens a pipe that no child inherits unasked, and whose reads do not block. */
   pipe(): [readFd: number, writeFd: number];
+  /** Lets a pipe hold 1 MiB, if the system allows. */
+  enlarge?(fd: number): void;
+  makeBlocking?(fd: number): void;
   /** The processes that are left of each of `trees`. `all` is every tree that the launcher has. */
   members(trees: readonly CommandTree[], all: Iterable<CommandTree>): ProcessRow[][];
   /** Sends SIGKILL. Returns false if nothing is left that can be killed. */

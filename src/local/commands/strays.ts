@@ -10,7 +10,7 @@ export function possibleOwners(stray: ProcessRow, trees: readonly CommandTree[])
   const byKin = trees.find((tree) => tree.leader.pid === session || tree.seen?.get(pid) === birth);
   if (byKin) return [byKin];
   const outputs = outputsOf(pid);
-  const byOutput = trees.find(({ output }) => outputs.includes(output.name as string));
+  const byOutput = trees.find(({ outputName }) => outputs.includes(outputName as string));
   if (byOutput) return [byOutput];
   const tokens = tokensOf(pid);
   const byToken = trees.find((tree) => tokens.includes(tree.token));

@@ -6,7 +6,7 @@ import type { Attempt, Executor, Reporter } from "../../jobs/executor.js";
 import { workPathOf } from "../../store/environment-paths.js";
 import type { StateFolder } from "../../store/state-folder.js";
 import { removeTree } from "../../system/remove-tree.js";
-import type { LauncherPath } from "../commands/command-executor.js";
+import type { LauncherPath } from "../functions/launcher-executor.js";
 import type { PackageCache } from "./package-cache.js";
 
 const DEFAULT_SETUP_TIMEOUT_SECONDS = 600;

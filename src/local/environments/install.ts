@@ -4,7 +4,8 @@ import type { Outcome } from "../../../machines/outcome.js";
 import { endEventOf } from "../../../machines/outcome.js";
 import type { Attempt, Executor } from "../../jobs/executor.js";
 import { createTokenMaker } from "../../jobs/tokens.js";
-import { createCommandExecutor, type LauncherPath } from "../commands/command-executor.js";
+import type { LauncherPath } from "../functions/launcher-executor.js";
+import { createLauncherExecutor } from "../functions/launcher-executor.js";
 import type { Recipe } from "./recipes.js";
 
 export interface InstallPlan {
@@ -30,12 +31,12 @@ export async function install(plan: InstallPlan, signal: AbortSignal): Promise<v
   // A virtual environment cannot be moved, so it is built through a link from the path that it will have.
   await symlink(staged, folder);
 
-  const executor = createCommandExecutor({ path: scratch, isTemporary: true }, plan.launcher);
+  const executor = createLauncherExecutor({ path: scratch, isTemporary: true }, plan.launcher);
   const newToken = createTokenMaker();
   // The launcher keeps no program alive, and a runtime that is closing must see it out.
   const keepAlive = setInterval(() => {}, 2 ** 30);
   try {
-    await executor.open({ directory: join(scratch, "launchers") });
+    await executor.open();
     const steps = await recipe.steps(folder, scratch);
     if (plan.isDurable) steps.push(["sync", "-f", staged]);
     for (const entrypoint of steps) {

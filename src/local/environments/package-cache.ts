@@ -7,7 +7,7 @@ import { type Growth, readLog } from "../../store/logs/read-log.js";
 import type { StateFolder } from "../../store/state-folder.js";
 import { PRIVATE_DIRECTORY } from "../../system/durable-files.js";
 import { removeTree } from "../../system/remove-tree.js";
-import type { LauncherPath } from "../commands/command-executor.js";
+import type { LauncherPath } from "../functions/launcher-executor.js";
 import { install } from "./install.js";
 import type { Recipe } from "./recipes.js";
 

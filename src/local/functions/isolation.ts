@@ -1,9 +1,6 @@
 import type { FunctionSpec } from "../../../machines/job-spec.js";
 import { needsSetUp } from "../../jobs/runtime-env.js";
-
-// Node.js, the C library or a driver reads these from the real environment, which all threads of a process share.
-const PROCESS_WIDE =
-  /^(TZ|LANG|LC_\w+|LD_\w+|DYLD_\w+|UV_\w+|OPENSSL_\w+|SSL_CERT_\w+|CUDA_\w+|TMPDIR|HOME|NODE_(?!ENV$)\w+)$/;
+import { PROCESS_WIDE } from "../calls/function-order.js";
 
 /** The field, if any, that asks for something that a thread of a process in `cwd` cannot give. */
 export function needForProcess(spec: FunctionSpec, cwd: string): string | undefined {

@@ -1,13 +1,11 @@
-import { readFileSync, rm } from "node:fs";
+import { closeSync, fstatSync, openSync, readFileSync, readSync, rm } from "node:fs";
 import { join } from "node:path";
 import { unless } from "../../../actors/basics/errors.js";
-import { heapFlags, loaderFlags } from "../../../actors/user-code/node-flags.js";
-import { failures } from "../../../machines/failures.js";
+import { jobFlags } from "../../../actors/user-code/node-flags.js";
 import type { CommandSpec } from "../../../machines/job-spec.js";
 import type { Outcome } from "../../../machines/outcome.js";
 import type { Attempt, Executor, Reporter } from "../../jobs/executor.js";
 import { entryPath } from "../../system/entry-path.js";
-import { parseWhole } from "../keeper/protocol.js";
 import {
   CALL_VARIABLE,
   functionOrderFor,
@@ -15,7 +13,9 @@ import {
   outcomeFileOf,
   progressFileOf,
   type ValuesFolder,
-} from "./function-order.js";
+} from "../calls/function-order.js";
+import { explainDeath, LAST_WORDS_BYTES } from "../calls/process-death.js";
+import { parseWhole } from "../keeper/protocol.js";
 
 const POLL_PROGRESS_MS = 100;
 
@@ -23,36 +23,33 @@ const POLL_PROGRESS_MS = 100;
  * Gives each function a process of its own, as a command of the launcher's. Limits, usage, stops and recovery are
  * then a command's. The process leaves its progress and its outcome in files.
  */
-export class OwnProcesses implements Executor {
-  readonly #commands: Executor;
+export class OwnProcesses {
+  readonly #launcher: Executor;
   readonly #values: ValuesFolder;
   readonly #running = new Map<string, Reporter>();
+  readonly #withFiles = new Set<string>();
   #poll: NodeJS.Timeout | undefined;
 
-  constructor(commands: Executor, values: ValuesFolder) {
-    this.#commands = commands;
+  constructor(launcher: Executor, values: ValuesFolder) {
+    this.#launcher = launcher;
     this.#values = values;
   }
 
   start(attempt: Attempt, report: Reporter): void | Promise<void> {
     const { env, ...rest } = functionOrderFor(attempt);
     const order: OwnProcessOrder = { ...rest, envNames: Object.keys(env), values: this.#values };
-    const entrypoint = [process.execPath, ...heapFlags(), ...loaderFlags(), entryPath("function-process")];
+    const entrypoint = [process.execPath, ...jobFlags(), entryPath("function-process")];
     const spec: CommandSpec = { ...attempt.spec, module: undefined, entrypoint };
     const command = { ...attempt, spec, env: { ...env, [CALL_VARIABLE]: JSON.stringify(order) } };
-    return this.#commands.start(command, this.#translate(attempt.token, report));
+    return this.#launcher.start(command, this.#translate(attempt, report));
   }
 
   attach(attempt: Attempt, report: Reporter): void | Promise<void> {
-    return this.#commands.attach(attempt, this.#translate(attempt.token, report));
+    return this.#launcher.attach(attempt, this.#translate(attempt, report));
   }
 
-  stop(attempt: Attempt, options: { force: boolean }): void | Promise<void> {
-    return this.#commands.stop(attempt, options);
-  }
-
-  release(attempt: Attempt): void {
-    this.#commands.release?.(attempt);
+  removeFilesOf(attempt: Attempt): void {
+    if (!this.#withFiles.delete(attempt.token)) return;
     // What is left behind is removed when the folder is next opened.
     for (const fileOf of [outcomeFileOf, progressFileOf])
       rm(join(this.#values.directory, fileOf(attempt.token)), () => {});
@@ -62,8 +59,9 @@ export class OwnProcesses implements Executor {
     clearInterval(this.#poll);
   }
 
-  #translate(token: string, report: Reporter): Reporter {
+  #translate({ token, logPath }: Attempt, report: Reporter): Reporter {
     let isOver = false;
+    this.#withFiles.add(token);
     return {
       waiting: (reason) => report.waiting(reason),
       progressed: (json) => report.progressed(json),
@@ -77,7 +75,7 @@ export class OwnProcesses implements Executor {
         isOver = true;
         this.#running.delete(token);
         this.#passOnProgress(token, report);
-        report.ended(readFunctionOutcome(this.#values.directory, token, exit));
+        report.ended(readFunctionOutcome(this.#values.directory, token, exit, logPath));
       },
     };
   }
@@ -99,13 +97,27 @@ export class OwnProcesses implements Executor {
 const readText = (path: string): string => unless(["ENOENT"], () => readFileSync(path, "utf8")) ?? "";
 
 /** What a function's attempt came to. The exit of a process of its own does not tell: the file that it left does. */
-export function readFunctionOutcome(valuesDirectory: string, token: string, noted: Outcome): Outcome {
+export function readFunctionOutcome(valuesDirectory: string, token: string, noted: Outcome, logPath: string): Outcome {
   const { endedAt, usage, exitCode, signal, failure, interrupted } = noted;
   const isExit = (exitCode !== undefined || signal !== undefined) && failure?.errorType !== "JOB_FUNCTION_ERROR";
   if (!isExit) return noted;
   const own = parseWhole<Outcome>(readText(join(valuesDirectory, outcomeFileOf(token))));
   if (failure || interrupted) return { ...noted, exitCode: undefined, progress: own?.progress };
-  if (own) return { ...own, endedAt, usage };
-  const how = signal ? `was killed by ${signal}` : `exited with code ${exitCode}`;
-  return { ...noted, failure: failures.functionFailed(`did not return: its process ${how}.`) };
+  if (own) return { ...own, endedAt, usage, note: noted.note };
+  return { ...noted, failure: explainDeath(noted, readEnd(logPath)) };
+}
+
+function readEnd(logPath: string): string {
+  const fd = unless(["ENOENT"], () => openSync(logPath, "r"));
+  if (fd === undefined) return "";
+  const buffer = Buffer.alloc(LAST_WORDS_BYTES);
+  try {
+    return buffer.toString(
+      "latin1",
+      0,
+      readSync(fd, buffer, 0, buffer.length, Math.max(0, fstatSync(fd).size - buffer.length)),
+    );
+  } finally {
+    closeSync(fd);
+  }
 }

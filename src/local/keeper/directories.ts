@@ -17,8 +17,15 @@ export function makeKeeperDirectory(parent: string): string {
   return path;
 }
 
+export const launchersPathOf = (stateDir: string): string => join(stateDir, "launchers");
+
+/** The folders of all keepers that a state folder has. In one of format 1, functions had keepers of their own. */
+export async function keeperDirectoriesOf(stateDir: string): Promise<string[]> {
+  return (await Promise.all([launchersPathOf(stateDir), join(stateDir, "runners")].map(keeperDirectoriesIn))).flat();
+}
+
 /** Whatever else is there is the user's. */
-export async function keeperDirectoriesIn(parent: string): Promise<string[]> {
+async function keeperDirectoriesIn(parent: string): Promise<string[]> {
   const names = await readdir(parent).catch(orIf([], "ENOENT"));
   return names.filter((name) => NAME.test(name)).map((name) => join(parent, name));
 }

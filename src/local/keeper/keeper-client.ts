@@ -9,7 +9,8 @@ import { withTimeout } from "../../../actors/basics/with-timeout.js";
 import { failures } from "../../../machines/failures.js";
 import type { Reporter } from "../../jobs/executor.js";
 import { isFromThisBoot } from "../../jobs/tokens.js";
-import { killRemnants } from "../../system/processes/kill-remnants.js";
+import type { Remnants } from "../../system/processes/kill-remnants.js";
+import { collectOrphans, describeSpared, killRemnants, listNames } from "../../system/processes/kill-remnants.js";
 import { connectTo } from "../../system/sockets.js";
 import { isCopy } from "./directories.js";
 import { readLedger } from "./ledger.js";
@@ -30,8 +31,6 @@ export interface KeeperProgram {
   entry: string;
   execArgv: string[];
   env: NodeJS.ProcessEnv;
-  /** Default: the root, which holds no mount busy. */
-  cwd?: string;
   /** Passed on with the keeper's arguments. */
   settings?: object;
 }
@@ -43,7 +42,6 @@ export class KeeperClient<Order> {
   /** Resolves once the process has gone and each of its attempts has been reported on. */
   readonly gone: Promise<void>;
   readonly directory: string;
-  readonly #role: string;
   readonly #reporters = new Map<string, Reporter>();
   readonly #greeting = deferred<Map<string, AttemptFacts>>();
   readonly #socket: Socket | undefined;
@@ -53,26 +51,38 @@ export class KeeperClient<Order> {
   #unsent: ToKeeper<Order>[] | undefined = [];
   #state: "live" | "dead" | "cleared" | "letGo" = "live";
   #stderr = "";
+  /** What was found of each attempt after the keeper died. */
+  #remnants = new Map<string, Remnants>();
   #inherited = new Map<string, AttemptFacts>();
 
-  static start<Order>(role: string, program: KeeperProgram, args: KeeperArguments): KeeperClient<Order> {
+  static start<Order>(program: KeeperProgram, args: KeeperArguments): KeeperClient<Order> {
+    const words = [
+      process.execPath,
+      ...program.execArgv,
+      program.entry,
+      JSON.stringify({ ...program.settings, ...args }),
+    ];
+    // Through a shell that leaves at once, so that whoever ends the host's process tree does not find it there. The
+    // first process of a container cannot be left, and would never collect an orphan.
+    const [file = "", ...argv] = process.pid === 1 ? words : ["/bin/sh", "-c", '"$@" &', "troupe", ...words];
     // Not execa, which takes longer to import than all the rest of the runtime takes to open.
-    const argv = [...program.execArgv, program.entry, JSON.stringify({ ...program.settings, ...args })];
-    const { cwd = "/", env } = program;
-    const stdio = ["ignore", "ignore", "pipe", "pipe"] as const;
-    const child = spawn(process.execPath, argv, { cwd, env, detached: true, stdio: [...stdio] });
-    return new KeeperClient(role, args.directory, child.stdio?.[FIRST_HOST_FD] as Socket | undefined, child);
+    const child = spawn(file, argv, {
+      cwd: "/",
+      env: program.env,
+      detached: true,
+      stdio: ["ignore", "ignore", "pipe", "pipe"],
+    });
+    return new KeeperClient(args.directory, child.stdio?.[FIRST_HOST_FD] as Socket | undefined, child);
   }
 
-  static async find<Order>(role: string, directory: string): Promise<KeeperClient<Order>> {
+  static async find<Order>(directory: string): Promise<KeeperClient<Order>> {
     const socket = await connectTo(join(directory, SOCKET_FILE));
-    const client = new KeeperClient<Order>(role, directory, socket, undefined);
+    const client = new KeeperClient<Order>(directory, socket, undefined);
     client.#outbox?.post(["attach"]);
     return client;
   }
 
-  private constructor(role: string, directory: string, socket: Socket | undefined, child: ChildProcess | undefined) {
-    this.#role = role;
+  private constructor(directory: string, socket: Socket | undefined, child: ChildProcess | undefined) {
     this.directory = directory;
     this.#socket = socket?.unref();
     this.#child = child;
@@ -86,8 +96,9 @@ export class KeeperClient<Order> {
     child?.on("error", keepError);
     (child?.stderr as Socket | null)?.unref().on("data", keepError);
     const closed = new Promise((resolve) => (socket ? socket.once("close", resolve) : setImmediate(resolve)));
-    const exited = child && new Promise((resolve) => child.once("exit", resolve).once("error", resolve));
-    this.gone = Promise.all([closed, exited]).then(() => this.#settle());
+    // One that never greeted has said why, by the time that its stderr closes.
+    const explained = child && new Promise((resolve) => child.once("close", resolve).once("error", resolve));
+    this.gone = closed.then(() => this.hasGreeted || explained).then(() => this.#settle());
   }
 
   get isLive(): boolean {
@@ -142,7 +153,6 @@ export class KeeperClient<Order> {
   async close(patienceMs: number): Promise<void> {
     this.#outbox?.flush();
     const willLeave = this.#reporters.size === 0;
-    if (willLeave && !this.hasGreeted) this.#child?.kill("SIGKILL");
     this.#socket?.end();
     if (willLeave) await withTimeout(this.gone, patienceMs, () => {});
     if (this.isLive) this.#state = "letGo";
@@ -160,6 +170,7 @@ export class KeeperClient<Order> {
       return;
     }
     const report = this.#reporters.get(message[1]);
+    if (message[0] === "ended" && message[3]) report?.started(message[3]);
     if (message[0] === "started") report?.started(message[2]);
     else if (message[0] === "progressed") report?.progressed(message[2]);
     else if (message[0] === "withdrawn") report?.withdrawn();
@@ -180,33 +191,53 @@ export class KeeperClient<Order> {
     this.#state = "dead";
     this.#child?.stderr?.destroy();
     try {
-      const ledger = await readLedger(this.directory);
-      const unfinished = [...ledger.values()].filter(({ token, outcome }) => !outcome && isFromThisBoot(token));
-      if (unfinished.length > 0 && (this.#child || !isCopy(this.directory)))
-        await killRemnants(unfinished.map(({ token, leader }) => ({ token, leader, isWatched: false })));
+      const ledger = await this.#clearUp();
       for (const [token, report] of this.#reporters) this.#reportFate(token, report, ledger.get(token));
       for (const [token, facts] of this.#inherited) Object.assign(facts, ledger.get(token));
       this.#greeting.resolve(ledger);
     } catch (error) {
-      const failure = failures.lost(`its ${this.#role} died, and clearing up after it failed: ${messageOf(error)}`);
+      const failure = failures.lost(`its launcher died, and clearing up after it failed: ${messageOf(error)}`);
       for (const report of this.#reporters.values()) report.ended({ failure });
       if (!this.#child) this.#greeting.reject(error);
     }
     this.#state = "cleared";
   }
 
+  /** Kills what the keeper left running, and resolves to its ledger as that stands afterwards. */
+  async #clearUp(): Promise<Map<string, AttemptFacts>> {
+    const ledger = await readLedger(this.directory);
+    const unfinished = [...ledger.values()].filter(({ token, outcome }) => !outcome && isFromThisBoot(token));
+    if (unfinished.length === 0 || (!this.#child && isCopy(this.directory))) return ledger;
+    this.#remnants = await killRemnants(
+      unfinished.map((facts) => ({ ...facts, seen: new Map(facts.seen), isWatched: false })),
+    );
+    if (process.pid === 1)
+      await collectOrphans([...this.#remnants.values()].flatMap(({ killed }) => [...killed.keys()]));
+    // A worker may have begun another job before it was killed.
+    const final = await readLedger(this.directory);
+    const workers = new Map(
+      unfinished.filter(({ startedAt }) => !startedAt).map(({ workerId, token }) => [workerId, token]),
+    );
+    for (const { token, workerId, startedAt } of final.values()) {
+      const remnants = workerId && startedAt && this.#remnants.get(workers.get(workerId) as string);
+      if (remnants) this.#remnants.set(token, remnants);
+    }
+    return final;
+  }
+
   #reportFate(token: string, report: Reporter, facts: AttemptFacts | undefined): void {
     reportFacts(report, facts);
     if (this.#child && !this.hasGreeted) {
-      const why = this.#stderr.trim() || `it ended with ${this.#child.signalCode ?? `code ${this.#child.exitCode}`}.`;
-      // One that was killed from outside says nothing about the next one.
-      if (this.#child.signalCode === "SIGKILL") report.withdrawn();
-      else report.ended({ failure: failures.notStarted(`the ${this.#role} process did not start: ${why}`) });
+      const why = this.#stderr.trim();
+      // One that died without a word was killed from outside, which says nothing about the next one.
+      if (why) report.ended({ failure: failures.notStarted(`the launcher process did not start: ${why}`) });
+      else report.withdrawn();
     } else if (facts && isFromThisBoot(token)) {
-      const how = this.#child?.signalCode ? ` of ${this.#child.signalCode}` : "";
-      report.ended({
-        failure: failures.lost(`its ${this.#role} process died${how}. What remained of the job was killed.`),
-      });
+      const { killed, spared = [] } = this.#remnants.get(token) ?? {};
+      const found = killed?.size
+        ? `These were found of it and killed: ${listNames(killed.values())}.`
+        : "No process of it was found.";
+      report.ended({ failure: failures.lost(`its launcher process died. ${found}${describeSpared(spared)}`) });
     } else {
       reportUnknown(token, report);
     }

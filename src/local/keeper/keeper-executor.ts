@@ -1,22 +1,22 @@
 import { TroupeError, warn } from "../../../actors/basics/errors.js";
 import { withTimeout } from "../../../actors/basics/with-timeout.js";
-import type { Attempt, Executor, ExecutorContext, LookAhead, Reporter } from "../../jobs/executor.js";
+import type { Attempt, Executor, LaneSlots, LookAhead, Reporter } from "../../jobs/executor.js";
 import { hostEnvironment } from "../../system/host-environment.js";
-import { keeperDirectoriesIn, makeKeeperDirectory } from "./directories.js";
+import { ownIdentity } from "../../system/processes/identity.js";
+import { keeperDirectoriesOf, launchersPathOf, makeKeeperDirectory } from "./directories.js";
 import { KeeperClient, type KeeperProgram, reportUnknown } from "./keeper-client.js";
 
 const GREETING_TIMEOUT_MS = 60_000;
+const MOST_UNEXPLAINED_DEATHS = 10;
 const LEAVING_TIMEOUT_MS = 5000;
 
 export interface KeeperExecutorOptions<Order> {
-  /** What messages call the process, such as "launcher". */
-  role: string;
   /** Called for each process. */
   program(): KeeperProgram;
-  /** Keep a process running from `open` on, rather than from the first attempt. */
-  isEager: boolean;
-  temporaryFolder: string | undefined;
-  orderFor(attempt: Attempt): Order;
+  stateDir: string;
+  isTemporary: boolean;
+  /** Called for each process. */
+  createOrderWriter(): (attempt: Attempt) => Order;
 }
 
 /**
@@ -25,49 +25,58 @@ export interface KeeperExecutorOptions<Order> {
  */
 export class KeeperExecutor<Order> implements Executor {
   readonly lookAhead: LookAhead = {
-    widen: ({ id, width }) => this.#current?.post(["widen", { id, width }]),
-    recall: ({ token }) => this.#keeperOf.get(token)?.post(["recall", token]),
+    widen: (lane) => this.#current?.post(["widen", this.#slotsOf(lane)]),
+    recall: ({ token }) => this.#holders.get(token)?.keeper.post(["recall", token]),
   };
   readonly #options: KeeperExecutorOptions<Order>;
   readonly #keepers = new Set<KeeperClient<Order>>();
-  readonly #keeperOf = new Map<string, KeeperClient<Order>>();
+  readonly #holders = new Map<string, { keeper: KeeperClient<Order>; lane?: LaneSlots }>();
   readonly #earlierKeeperOf = new Map<string, KeeperClient<Order>>();
-  #directory = "";
   #current: KeeperClient<Order> | undefined;
   #phase: "recovering" | "open" | "closed" = "recovering";
+  #unexplainedDeaths = 0;
+  #orderFor: (attempt: Attempt) => Order;
   #sentEnv = "";
-  #isEnvFresh = false;
+  /** What the current keeper inherited from this process. */
+  #identity = "";
+  /** How the host stood at the first start of this go. Reading that is slow, so the others share it. */
+  #reading: { env: string } | undefined;
+  /** The lanes of attempts that a replaced keeper still has, by token. Their slots are not the current keeper's to fill. */
+  readonly #slotsElsewhere = new Map<string, LaneSlots>();
 
   constructor(options: KeeperExecutorOptions<Order>) {
     this.#options = options;
+    this.#orderFor = options.createOrderWriter();
   }
 
-  async open({ directory }: ExecutorContext): Promise<void> {
-    this.#directory = directory;
-    const earlier = await keeperDirectoriesIn(directory);
-    if (this.#options.isEager) this.#keeper();
+  async open(): Promise<void> {
+    const earlier = await keeperDirectoriesOf(this.#options.stateDir);
+    this.#keeper();
     await Promise.all(earlier.map((path) => this.#inherit(path)));
   }
 
   start(attempt: Attempt, report: Reporter): void {
     const { token, lane } = attempt;
-    const order = this.#options.orderFor(attempt);
+    if (this.#unexplainedDeaths > MOST_UNEXPLAINED_DEATHS) {
+      this.#unexplainedDeaths = 0;
+      throw new Error(
+        "the launcher process keeps dying as it starts, with no message. Check the limits on memory and processes.",
+      );
+    }
+    this.#reading ??= this.#readHost();
     const keeper = this.#keeper();
-    this.#sendEnv(keeper);
-    this.#keeperOf.set(token, keeper);
+    if (this.#reading.env !== this.#sentEnv) keeper.post(["env", JSON.parse(this.#reading.env)]);
+    this.#sentEnv = this.#reading.env;
+    const order = this.#orderFor(attempt);
+    this.#holders.set(token, { keeper, lane });
     keeper.track(token, report);
-    keeper.post(lane ? ["start", token, order, { id: lane.id, width: lane.width }] : ["start", token, order]);
-  }
-
-  /** Whether one of its keepers, or of an earlier runtime's, has the attempt. */
-  has(token: string): boolean {
-    return this.#keeperOf.has(token) || this.#earlierKeeperOf.has(token);
+    keeper.post(lane ? ["start", token, order, this.#slotsOf(lane)] : ["start", token, order]);
   }
 
   async attach({ token }: Attempt, report: Reporter): Promise<void> {
     const keeper = this.#earlierKeeperOf.get(token);
     if (!keeper) return reportUnknown(token, report);
-    this.#keeperOf.set(token, keeper);
+    this.#holders.set(token, { keeper });
     await keeper.adopt(token, report);
   }
 
@@ -81,13 +90,14 @@ export class KeeperExecutor<Order> implements Executor {
   }
 
   stop({ token }: Attempt, { force }: { force: boolean }): void {
-    this.#keeperOf.get(token)?.post(["stop", token, force]);
+    this.#holders.get(token)?.keeper.post(["stop", token, force]);
   }
 
   release({ token }: Attempt): void {
-    const keeper = this.#keeperOf.get(token);
-    this.#keeperOf.delete(token);
+    const { keeper, lane } = this.#holders.get(token) ?? {};
+    this.#holders.delete(token);
     keeper?.release(token);
+    if (lane && this.#slotsElsewhere.delete(token)) this.lookAhead.widen(lane);
     if (keeper?.isSpent) void this.#removeIfSpent(keeper);
   }
 
@@ -105,22 +115,25 @@ export class KeeperExecutor<Order> implements Executor {
 
   #keeper(): KeeperClient<Order> {
     if (this.#current?.isLive) return this.#current;
-    const { role, program, temporaryFolder } = this.#options;
-    const directory = makeKeeperDirectory(this.#directory);
-    this.#current = KeeperClient.start<Order>(role, program(), { directory, temporaryFolder });
+    const { program, stateDir, isTemporary } = this.#options;
+    const directory = makeKeeperDirectory(launchersPathOf(stateDir));
+    this.#identity = ownIdentity();
+    this.#orderFor = this.#options.createOrderWriter();
+    this.#current = KeeperClient.start<Order>(program(), {
+      directory,
+      temporaryFolder: isTemporary ? stateDir : undefined,
+    });
     this.#sentEnv = "";
-    this.#isEnvFresh = false;
     this.#watch(this.#current);
     return this.#current;
   }
 
   async #inherit(directory: string): Promise<void> {
-    const { role } = this.#options;
-    const keeper = await KeeperClient.find<Order>(role, directory);
+    const keeper = await KeeperClient.find<Order>(directory);
     this.#watch(keeper);
     const earlierAttempts = await withTimeout(keeper.earlierAttempts, GREETING_TIMEOUT_MS, () => {
       const advice = "If it is suspended, continue it; if you kill it, its jobs fail as lost.";
-      throw new TroupeError("STATE_LOCKED", `The ${role} process that serves ${directory} does not answer. ${advice}`);
+      throw new TroupeError("STATE_LOCKED", `The launcher process that serves ${directory} does not answer. ${advice}`);
     });
     for (const token of earlierAttempts.keys()) this.#earlierKeeperOf.set(token, keeper);
   }
@@ -129,13 +142,13 @@ export class KeeperExecutor<Order> implements Executor {
     this.#keepers.add(keeper);
     keeper.gone
       .then(() => {
+        if (keeper === this.#current) this.#unexplainedDeaths = keeper.hasGreeted ? 0 : this.#unexplainedDeaths + 1;
         // Somebody must be there to remove a temporary folder, should the host be killed.
-        const { isEager, temporaryFolder } = this.#options;
-        if (isEager && temporaryFolder && keeper.hasGreeted && this.#phase === "open") this.#keeper();
+        if (this.#options.isTemporary && keeper.hasGreeted && this.#phase === "open") this.#keeper();
         return this.#removeIfSpent(keeper);
       })
       // The next attempt tries again.
-      .catch((error) => warn(`replace the ${this.#options.role}`, error));
+      .catch((error) => warn(`replace the launcher`, error));
   }
 
   async #removeIfSpent(keeper: KeeperClient<Order>): Promise<void> {
@@ -145,15 +158,22 @@ export class KeeperExecutor<Order> implements Executor {
     this.#keepers.delete(keeper);
   }
 
-  /** Reading `process.env` is slow, so attempts that start in one go share a reading. */
-  #sendEnv(keeper: KeeperClient<Order>): void {
-    if (this.#isEnvFresh) return;
-    this.#isEnvFresh = true;
+  /** A keeper cannot change its user or raise its limits, so a host that has changed its own gets a new one. */
+  #readHost(): { env: string } {
     queueMicrotask(() => {
-      this.#isEnvFresh = false;
+      this.#reading = undefined;
     });
-    const env = JSON.stringify(hostEnvironment());
-    if (env !== this.#sentEnv) keeper.post(["env", JSON.parse(env)]);
-    this.#sentEnv = env;
+    if (this.#current?.isLive && ownIdentity() !== this.#identity) {
+      this.#current.retire();
+      this.#current = undefined;
+      for (const [token, { lane }] of this.#holders) if (lane) this.#slotsElsewhere.set(token, lane);
+    }
+    return { env: JSON.stringify(hostEnvironment()) };
+  }
+
+  #slotsOf({ id, width }: LaneSlots): LaneSlots {
+    let taken = 0;
+    for (const lane of this.#slotsElsewhere.values()) if (lane.id === id) taken++;
+    return { id, width: Math.max(0, width - taken) };
   }
 }

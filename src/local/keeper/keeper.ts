@@ -1,9 +1,11 @@
 import { rmSync } from "node:fs";
 import { codeOf, NO_ROOM, unless } from "../../../actors/basics/errors.js";
 import type { LaneSlots } from "../../jobs/executor.js";
+import { TOKEN_VARIABLE } from "../../system/processes/process-table.js";
 import { HostLink, type HostListener } from "./host-link.js";
 import { Ledger } from "./ledger.js";
 import type { AttemptFacts, FromKeeper, KeeperArguments, ToKeeper } from "./protocol.js";
+import { inStateFolder } from "./working-folder.js";
 
 // While a lane has a backlog, reports may wait this long to share the host's wake-up and sync.
 const REPORT_DELAY_MS = 15;
@@ -21,7 +23,15 @@ export interface AttemptRunner<Order> {
   hasBacklog(laneId: number): boolean;
   /** The attempt's notes are no longer needed. */
   release?(token: string): void;
+  /** No more attempts will come, so its workers are to leave. */
+  dismissWorkers?(): void;
 }
+
+/** What a runner needs of its keeper. */
+export type AttemptNotes = Pick<
+  Keeper<unknown>,
+  "hostEnv" | "noteIntent" | "note" | "progressed" | "noteProcesses" | "forgetWorker"
+>;
 
 interface HeldAttempt {
   readonly laneId: number | undefined;
@@ -38,12 +48,16 @@ export class Keeper<Order> implements HostListener<Order> {
   readonly #link = new HostLink<Order>(this);
   readonly #kept = new Map<string, HeldAttempt>();
   readonly #runner: AttemptRunner<Order>;
+  readonly #workers = new Map<string, AttemptFacts>();
+  /** Whether its attempts are stopped once it has no host. */
+  #endsWithHost: boolean;
   #unfinished = 0;
   #isRetired = false;
 
   constructor(args: KeeperArguments, createRunner: (keeper: Keeper<Order>) => AttemptRunner<Order>) {
     this.#args = args;
-    this.#ledger = new Ledger(args.directory);
+    this.#endsWithHost = args.temporaryFolder !== undefined;
+    this.#ledger = new Ledger(inStateFolder(args.directory));
     this.#runner = createRunner(this);
   }
 
@@ -61,7 +75,7 @@ export class Keeper<Order> implements HostListener<Order> {
     for (const [token, kept] of [...this.#kept].reverse()) {
       if (this.#withdraw(token)) continue;
       kept.facts ??= { token };
-      if (this.#args.temporaryFolder) this.#runner.stop(token, false);
+      if (this.#endsWithHost) this.#runner.stop(token, false);
     }
     if (!isReplaced) this.#leaveIfUnneeded();
   }
@@ -89,11 +103,13 @@ export class Keeper<Order> implements HostListener<Order> {
         break;
       case "release":
         if (this.#kept.get(message[1])?.facts?.outcome) this.#forget(message[1]);
-        if (this.#ledger.isBloated(this.#kept.size)) ifPossible(() => this.#ledger.rewrite(this.#allFacts()));
+        if (this.#ledger.isBloated(this.#kept.size))
+          ifPossible(() => this.#ledger.rewrite([...this.#allFacts(), ...this.#workers.values()]));
         this.#leaveIfUnneeded();
         break;
       case "retire":
         this.#isRetired = true;
+        for (const token of [...this.#kept.keys()].reverse()) this.#withdraw(token);
         this.#leaveIfUnneeded();
     }
   }
@@ -105,7 +121,7 @@ export class Keeper<Order> implements HostListener<Order> {
     this.#ledger.write(facts);
   }
 
-  /** Writes down a start or an end, and tells the host. `isWritten` is for one that a part of the ledger already has. */
+  /** Writes down a start, an end or both, and tells the host. `isWritten` is for one that a part of the ledger already has. */
   note(facts: AttemptFacts, isWritten = false): void {
     const { token, startedAt, outcome } = facts;
     const { outbox } = this.#link;
@@ -116,7 +132,11 @@ export class Keeper<Order> implements HostListener<Order> {
     if (mustSync || !isWritten) ifPossible(() => this.#ledger.write(facts));
     if (mustSync) ifPossible(() => this.#ledger.sync());
 
-    const report: FromKeeper = outcome ? ["ended", token, outcome] : ["started", token, startedAt as number];
+    const report: FromKeeper = !outcome
+      ? ["started", token, startedAt as number]
+      : startedAt
+        ? ["ended", token, outcome, startedAt]
+        : ["ended", token, outcome];
     if (kept.laneId !== undefined && this.#runner.hasBacklog(kept.laneId)) outbox?.postWithin(REPORT_DELAY_MS, report);
     else outbox?.post(report);
     if (!outcome) return;
@@ -130,19 +150,25 @@ export class Keeper<Order> implements HostListener<Order> {
     this.#link.outbox?.post(["progressed", token, json]);
   }
 
-  /** For an attempt that was past taking back, and yet turned out never to start. */
-  withdrawn(token: string): void {
-    this.#giveBack(token);
+  /** Writes down how to find the processes of an attempt, or of a worker, which has a token of its own. */
+  noteProcesses(facts: AttemptFacts): void {
+    const known = this.#kept.get(facts.token)?.facts ?? this.#workers.get(facts.token);
+    if (known) Object.assign(known, facts);
+    else this.#workers.set(facts.token, facts);
+    ifPossible(() => this.#ledger.write(facts));
+  }
+
+  forgetWorker(token: string): void {
+    this.#workers.delete(token);
+    ifPossible(() => this.#ledger.write({ token, outcome: {} }));
     this.#leaveIfUnneeded();
   }
 
-  /** Writes down outcomes that hold once this process has died, and that a host must not hear of before. */
-  noteFinalOutcomes(attempts: readonly AttemptFacts[]): void {
-    this.#link.outbox?.flush();
-    ifPossible(() => {
-      for (const facts of attempts) this.#ledger.write(facts);
-      this.#ledger.sync();
-    });
+  /** A stop signal has reached this process from outside. */
+  signalled(): void {
+    // Inside another runtime's job, it is that job's stop. Anywhere else it was meant for the host, and changes nothing.
+    this.#endsWithHost ||= TOKEN_VARIABLE in process.env;
+    if (this.#endsWithHost && !this.#link.outbox) this.hostLeft(false);
   }
 
   #withdraw(token: string): boolean {
@@ -169,10 +195,13 @@ export class Keeper<Order> implements HostListener<Order> {
   #leaveIfUnneeded(): void {
     const isNeededByHost = this.#link.outbox && !(this.#isRetired && this.#kept.size === 0);
     if (isNeededByHost || this.#unfinished > 0) return;
-    const { directory, temporaryFolder } = this.#args;
+    this.#runner.dismissWorkers?.();
+    if (this.#workers.size > 0) return;
+    // A host that is still there has moved on to another keeper, and goes on using its folder.
+    const temporaryFolder = this.#link.outbox ? undefined : this.#args.temporaryFolder;
     try {
       if (temporaryFolder || this.#kept.size === 0) {
-        rmSync(temporaryFolder ?? directory, { recursive: true, force: true, maxRetries: 3 });
+        rmSync(temporaryFolder ?? inStateFolder(this.#args.directory), { recursive: true, force: true, maxRetries: 3 });
       } else {
         this.#ledger.rewrite(this.#allFacts());
         this.#ledger.sync();

@@ -1,13 +1,14 @@
 import { closeSync, fdatasyncSync, openSync, renameSync, writeFileSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { orIf } from "../../../actors/basics/errors.js";
+import { orIf, unless } from "../../../actors/basics/errors.js";
 import { PRIVATE_FILE, syncDirectoryNow } from "../../system/durable-files.js";
 import { type AttemptFacts, parseWhole } from "./protocol.js";
+import { factsInWorkFile, WORK_FILE_PREFIX } from "./work-file.js";
 
 const LEDGER_FILE = "ledger";
-/** Other threads of a keeper write their notes to files named like this. */
-export const PART_PREFIX = "ledger-";
+/** In a state folder of format 1, the threads that ran functions wrote their notes to files named like this. */
+const PART_PREFIX = "ledger-";
 const LINES_WORTH_REWRITING = 10_000;
 
 /**
@@ -63,10 +64,15 @@ const lineOf = (facts: AttemptFacts): string => `\n${JSON.stringify(facts)}`;
 
 export async function readLedger(directory: string): Promise<Map<string, AttemptFacts>> {
   const orNothing = orIf([], "ENOENT");
-  const parts = (await readdir(directory).catch(orNothing)).filter((name) => name.startsWith(PART_PREFIX));
+  const names = await readdir(directory).catch(orNothing);
+  const parts = names.filter((name) => name.startsWith(PART_PREFIX));
   const texts = [...parts, LEDGER_FILE].map((name) => readFile(join(directory, name), "utf8").catch(orNothing));
   const text = (await Promise.all(texts)).join("\n");
   const attempts = new Map<string, AttemptFacts>();
+  for (const name of names.filter((name) => name.startsWith(WORK_FILE_PREFIX))) {
+    for (const facts of unless(["ENOENT"], () => factsInWorkFile(join(directory, name))) ?? [])
+      attempts.set(facts.token, facts);
+  }
   for (const line of text.split("\n")) {
     const facts = parseWhole<AttemptFacts>(line);
     if (facts) attempts.set(facts.token, { ...attempts.get(facts.token), ...facts });

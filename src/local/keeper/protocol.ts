@@ -3,7 +3,7 @@ import { Outbox } from "../../../actors/basics/outbox.js";
 import type { Outcome } from "../../../machines/outcome.js";
 import type { LaneSlots } from "../../jobs/executor.js";
 
-// A keeper is a process that runs attempts for a host and can outlive it. The launcher and the runner are.
+// A keeper is a process that runs attempts for a host and can outlive it. The launcher is one.
 // A newer host talks to the keepers of an older one, so messages may gain fields but must keep their meaning.
 
 export const SOCKET_FILE = "socket";
@@ -22,6 +22,11 @@ export interface AttemptFacts {
   token: string;
   startedAt?: number;
   leader?: { pid: number; birth: number };
+  /** The worker process that took it, or that these facts are about. */
+  workerId?: number;
+  /** The name of its output pipe, and the births by pid of its processes, to find them by if the keeper dies. */
+  outputName?: string;
+  seen?: [pid: number, birth: number][];
   /** As JSON text. */
   progress?: string;
   outcome?: Outcome;
@@ -36,14 +41,15 @@ export type ToKeeper<Order> =
   | [kind: "recall", token: string]
   | [kind: "stop", token: string, force: boolean]
   | [kind: "release", token: string]
-  /** No more work will come, so leave once every attempt is released. */
+  /** No more work will come, so give back what has not begun, and leave once every attempt is released. */
   | [kind: "retire"];
 
 export type FromKeeper =
   | [kind: "hello", attempts: AttemptFacts[]]
   | [kind: "started", token: string, at: number]
   | [kind: "progressed", token: string, json: string]
-  | [kind: "ended", token: string, outcome: Outcome]
+  /** With `startedAt`, it stands for the start too. */
+  | [kind: "ended", token: string, outcome: Outcome, startedAt?: number]
   | [kind: "withdrawn", token: string];
 
 /** Speaks batches of messages over a socket, one line of JSON each. */

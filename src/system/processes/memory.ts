@@ -17,7 +17,10 @@ export function sampleMemory(members: readonly ProcessRow[]): { residentBytes: n
 
 /** What the processes hold with shared pages divided among their users. Far slower to read than `sampleMemory`. */
 export function proportionalBytes(members: readonly ProcessRow[]): number {
-  return members.reduce((sum, { pid }) => sum + bytesAt("Pss", readProc(pid, "smaps_rollup")), 0);
+  // Some kernels, such as gVisor, do not tell, and there a shared page counts for each.
+  const bytesOf = (pid: number): number =>
+    bytesAt("Pss", readProc(pid, "smaps_rollup")) || bytesAt("VmRSS", readProc(pid, "status"));
+  return members.reduce((sum, { pid }) => sum + bytesOf(pid), 0);
 }
 
 /** What the processes hold now, counting shared pages for each, on a system with no /proc. */

@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
+import { closeSync, lstatSync, openSync, readdirSync, readFileSync, readlinkSync, readSync, statSync } from "node:fs";
 import { tolerate, unless } from "../../../actors/basics/errors.js";
 
 export const HAS_PROC = process.platform === "linux";
@@ -17,7 +17,7 @@ export interface ProcessRow {
   isZombie: boolean;
 }
 
-const statBuffer = Buffer.allocUnsafe(1024);
+const buffer = Buffer.allocUnsafeSlow(16 * 1024);
 
 /** A process can vanish, or be another user's, at any read. Both mean that it has nothing to say. */
 export const UNREADABLE = ["ENOENT", "ESRCH", "EACCES", "EPERM"];
@@ -26,19 +26,24 @@ export function readProc(pid: number, file: string): string {
   return unless(UNREADABLE, () => readFileSync(`/proc/${pid}/${file}`, "latin1")) ?? "";
 }
 
-/** Linux only. This runs for every command, so it spares the calls and buffers of `readFileSync`. */
-export function readProcess(pid: number): ProcessRow | undefined {
-  let stat: string;
+/** The same for a short file. This runs for every job, so it spares the calls and buffers of `readFileSync`. */
+export function readShortProc(pid: number | "self", file: string): string {
   let fd: number | undefined;
   try {
-    fd = openSync(`/proc/${pid}/stat`, "r");
-    stat = statBuffer.toString("latin1", 0, readSync(fd, statBuffer));
+    fd = openSync(`/proc/${pid}/${file}`, "r");
+    return buffer.toString("latin1", 0, readSync(fd, buffer));
   } catch (error) {
     tolerate(error, ...UNREADABLE);
-    return undefined;
+    return "";
   } finally {
     if (fd !== undefined) closeSync(fd);
   }
+}
+
+/** Linux only. */
+export function readProcess(pid: number): ProcessRow | undefined {
+  const stat = readShortProc(pid, "stat");
+  if (!stat) return undefined;
   // The program's name comes first and may hold anything, parentheses included.
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 20);
   return {
@@ -111,4 +116,36 @@ export function tokensOf(pid: number): string[] {
 /** The files that a process has as its stdout and stderr. */
 export function outputsOf(pid: number): string[] {
   return [1, 2].flatMap((fd) => unless(UNREADABLE, () => readlinkSync(`/proc/${pid}/fd/${fd}`)) ?? []);
+}
+
+/** The program's name, without its arguments, which may hold a secret. */
+export const nameOf = (pid: number): string =>
+  `${
+    readProc(pid, "comm")
+      .trim()
+      .replace(/\p{Cc}/gu, "?") || "a process"
+  } (pid ${pid})`;
+
+export interface PipeEnd {
+  pipe: string;
+  canRead: boolean;
+  canWrite: boolean;
+}
+
+/** The pipes, named or not, that a process has open. Linux only. */
+export function pipesOf(pid: number): PipeEnd[] {
+  const describe = (path: string): PipeEnd[] => {
+    const target = readlinkSync(path);
+    const stats = target.startsWith("/") ? statSync(path) : undefined;
+    if (!target.startsWith("pipe:") && !stats?.isFIFO()) return [];
+    // The link's own mode tells how the descriptor was opened.
+    const { mode } = lstatSync(path);
+    return [
+      { pipe: stats ? `${stats.dev}:${stats.ino}` : target, canRead: (mode & 0o400) > 0, canWrite: (mode & 0o200) > 0 },
+    ];
+  };
+  const descriptors = unless(UNREADABLE, () => readdirSync(`/proc/${pid}/fd`)) ?? [];
+  return descriptors.flatMap(
+    (fd) => unless([...UNREADABLE, "ESTALE", "EIO"], () => describe(`/proc/${pid}/fd/${fd}`)) ?? [],
+  );
 }

@@ -71,7 +71,7 @@ describe.each(LAUNCHERS)("on the %s launcher", (launcher) => {
     expect(processesMarked(marker)).toEqual([]);
     const [{ pid }] = launchersOf(stateDir);
     await expect.poll(() => childrenOf(pid)).toEqual([]);
-    expect(childrenOf(process.pid).map((child) => child.pid)).toEqual([pid]);
+    expect(childrenOf(process.pid)).toEqual([]);
     await expectAllFreed(runtime);
   }, 240_000);
 });

@@ -1,0 +1,96 @@
+import { AsyncResource, createHook, executionAsyncResource } from "node:async_hooks";
+import { Socket } from "node:net";
+import type { Call } from "./call.js";
+import { provideCurrentJob } from "./current-job.js";
+import type { Patches } from "./patches.js";
+
+const ORIGIN = Symbol("origin");
+const IS_KEPT = Symbol("isKept");
+
+interface Resource {
+  [ORIGIN]?: Call;
+  [IS_KEPT]?: true;
+}
+
+/** What a module may open during one job and go on using for the next. */
+const KEPT_TYPES: ReadonlySet<string> = new Set([
+  "TCPWRAP",
+  "TCPSERVERWRAP",
+  "TLSWRAP",
+  "UDPWRAP",
+  "PIPEWRAP",
+  "PIPESERVERWRAP",
+  "HTTP2SESSION",
+  "PROCESSWRAP",
+  "MESSAGEPORT",
+  "WORKER",
+]);
+
+/**
+ * Tells which call the running code belongs to. A timer or a promise belongs to the call that made it, and to nobody
+ * once that has ended. A connection belongs to the call that last wrote to it, or else to the only one that runs.
+ */
+export class CallContext {
+  /** Those that are running. */
+  readonly calls = new Set<Call>();
+  readonly #ownsThread: boolean;
+  /** How much each socket had read when it was last written to. */
+  readonly #readAtWrite = new WeakMap<Socket, number>();
+
+  /** Unless calls own the thread, code that none of them set going is the host's, and stays so. */
+  constructor(patches: Patches, ownsThread: boolean, onWrite?: (socket: Socket, call: Call) => void) {
+    this.#ownsThread = ownsThread;
+    const hook = createHook({
+      init: (_id, type, _trigger, resource: Resource) => {
+        resource[ORIGIN] = this.origin;
+        if (type !== "PROMISE" && KEPT_TYPES.has(type)) resource[IS_KEPT] = true;
+      },
+    }).enable();
+    patches.add(() => hook.disable());
+    patches.add(provideCurrentJob(() => this.origin?.job));
+    if (!ownsThread) return;
+    const context = this;
+    patches.wrap(
+      Socket.prototype,
+      "write",
+      (write) =>
+        function (this: Socket, ...args: unknown[]) {
+          const call = context.running;
+          if (call) context.#passOn(this, call);
+          if (call) onWrite?.(this, call);
+          return Reflect.apply(write, this, args);
+        },
+    );
+  }
+
+  /** The call that the running code works for, even if it is over. */
+  get origin(): Call | undefined {
+    const resource = executionAsyncResource() as Resource;
+    const call = resource[ORIGIN];
+    if (call && (!call.isOver || !resource[IS_KEPT])) return call;
+    return this.#ownsThread && this.calls.size === 1 && (call || resource[IS_KEPT])
+      ? this.calls.values().next().value
+      : call;
+  }
+
+  get running(): Call | undefined {
+    const { origin } = this;
+    return origin?.isOver ? undefined : origin;
+  }
+
+  within(call: Call | undefined, act: () => void): void {
+    const resource: AsyncResource & Resource = new AsyncResource("troupe.call");
+    resource[ORIGIN] = call;
+    resource.runInAsyncScope(act);
+  }
+
+  #passOn(socket: Socket, call: Call): void {
+    const handle: Resource | null = Reflect.get(socket, "_handle");
+    const writer = handle?.[ORIGIN];
+    // With an earlier request unanswered, the next answer may be for either, so it must not get the variables of one.
+    const isContested =
+      writer !== call && writer?.isOver === false && this.#readAtWrite.get(socket) === socket.bytesRead;
+    if (handle) handle[ORIGIN] = isContested ? undefined : call;
+    this.#readAtWrite.set(socket, socket.bytesRead);
+  }
+}
