@@ -52,7 +52,7 @@ export async function serveFolder(flags: ServeFlags): Promise<number> {
   const runtime = await createRuntime({ ...options, stateDir, paused: true });
   let server: Server | undefined;
   try {
-    subscribe("troupe:warning", (warning) => console.error(`troupe: ${messageOf(warning)}`));
+    subscribe("troupe:warning", (warning) => complain(messageOf(warning)));
     server = await serve({ ...network, tls, runtime, onError: (error) => console.error(error) });
     if (!options.paused && !interrupts.signal) await runtime.resume();
     // A server whose output nobody reads still serves.

@@ -309,7 +309,7 @@ test("a job that runs out of memory or crashes takes no other with it, and its f
   const module =
     moduleOf(`export const hoards = () => { for (const all = new Map(); ; ) all.set(all.size, { text: "x".repeat(99) + all.size }); };
     export const leaps = () => { for (const all = []; ; ) all.push(new Array(5e6).fill(0.5)); };
-    export const crashes = () => process.kill(process.pid, "SIGSEGV");`);
+    export const crashes = () => (process.kill(process.pid, "SIGSEGV"), delay(600_000));`);
   const gate = `${module}.gate`;
   const host = startHost(
     `const runtime = await createRuntime({ resources: { cpus: 3 } });
