@@ -31,4 +31,5 @@ export { type CurrentJob, currentJob } from "./local/calls/current-job.js";
 export type { ActorInfo, Actors, SupervisorHandle } from "./runtime/actors.js";
 export type { RuntimeOptions } from "./runtime/options.js";
 export { type CloseOptions, createRuntime, type Runtime, type RuntimeStats } from "./runtime/runtime.js";
+export { backup } from "./store/backup.js";
 export { type SalvageReport, salvage } from "./store/salvage.js";

@@ -1,10 +1,10 @@
 import * as v from "valibot";
-import { duration, fields, path, wholeNumber } from "../../actors/basics/validation.js";
+import { duration, fields, invalidInput, parseInput, path, wholeNumber } from "../../actors/basics/validation.js";
 import type { FinalStatus } from "../../machines/statuses.js";
 
 const SMALLEST_LOG_CAP_BYTES = 1024;
 
-/** A finished job is deleted once it is past either limit. */
+/** A finished job is deleted once it is past either limit, and no unfinished job depends on it. */
 export interface Retention {
   /** Time since it ended. */
   maxAgeMs?: number;
@@ -12,8 +12,10 @@ export interface Retention {
   maxCount?: number;
 }
 
-/** With neither limit, every finished job goes. */
+/** It needs a limit, a status or `all`. With neither limit, every finished job of that status goes. */
 export interface PruneOptions extends Retention {
+  /** Says that every finished job is meant. */
+  all?: boolean;
   /** Leaves all other jobs alone, and does not count them. */
   status?: FinalStatus | readonly FinalStatus[];
 }
@@ -32,8 +34,18 @@ const finalStatus = v.picklist(["SUCCEEDED", "FAILED", "STOPPED"], "must be SUCC
 
 export const pruneSchema = fields({
   ...limits,
+  all: v.optional(v.boolean("must be true or false")),
   status: v.optional(v.lazy((input) => (Array.isArray(input) ? v.array(finalStatus) : finalStatus))),
 });
+
+export function parsePruneOptions(options: unknown): PruneOptions {
+  const { all = false, ...choice } = parseInput(pruneSchema, options, "The options");
+  const chooses = Object.values(choice).some((value) => value !== undefined);
+  if (all && chooses) throw invalidInput("all", "cannot be given together with maxAgeMs, maxCount or status");
+  if (!all && !chooses)
+    throw invalidInput("all", "must be true to delete every finished job. Or give maxAgeMs, maxCount or status");
+  return choice;
+}
 
 const eventLogFields = fields({
   path: v.optional(path),

@@ -54,8 +54,16 @@ export interface JobRecord {
   ending: EndRecord | null;
 }
 
-/** One entry of the journal. This is format 1: add to it, but never change what an entry means. */
-export type Change =
+/** One entry of the journal. Add to these, but never change what one means. */
+export type Change = JobChange | FolderChange;
+
+/** These are new in format 2. They concern no one job, and have 0 where the others have its number. */
+export type FolderChange =
+  | [kind: "pause", seq: 0, isPaused: boolean]
+  /** The history has these jobs, as of its move number `moves`. */
+  | [kind: "moved", seq: 0, moves: number, seqs: number[]];
+
+export type JobChange =
   | [kind: "submit", seq: number, id: string, at: number, spec: JobSpec, afterSeqs?: number[]]
   /** The intent to start. No attempt starts before this is on disk. */
   | [kind: "admit", seq: number, at: number, token: string, executor?: string | null, gpus?: number[] | null, ahead?: 1]
@@ -66,7 +74,18 @@ export type Change =
   | [kind: "stop", seq: number, at: number]
   /** With PENDING, the attempt failed and another follows. */
   | [kind: "end", seq: number, status: Exclude<JobStatus, "RUNNING">, ending: EndRecord]
-  | [kind: "delete", seq: number];
+  | [kind: "delete", seq: number]
+  /** Stands for all of a job's entries in a compacted journal. It is new in format 2. */
+  | [kind: "record", seq: number, record: JobRecord];
+
+export const fileOf = (value: StoredValue | undefined): string | undefined =>
+  typeof value === "object" && "file" in value ? value.file : undefined;
+
+/** The names of the job's arguments and result, if they are too large to be in its record. */
+export function valueFilesOf({ spec, ending }: JobRecord): string[] {
+  if (spec.module === undefined || (typeof spec.args !== "object" && typeof ending?.result !== "object")) return [];
+  return [spec.args, ending?.result].flatMap((value) => fileOf(value) ?? []);
+}
 
 export function openAttemptOf(job: JobRecord): AttemptRecord | undefined {
   const last = job.attempts.at(-1);

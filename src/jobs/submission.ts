@@ -114,6 +114,8 @@ export const functionSchema = fields(
 
 export interface ParsedSubmission {
   id: string;
+  /** Set if the id was made just now, so that no stored job can have it. */
+  hasNewId?: boolean;
   spec: JobSpec;
   /** Arguments that the spec only names. */
   largeArgs?: LargeValue;
@@ -123,7 +125,7 @@ export interface ParsedSubmission {
 export function parseSubmission(input: unknown): ParsedSubmission {
   const isFunction = (input as Partial<FunctionSubmission> | undefined)?.module !== undefined;
   const {
-    id = newId(),
+    id: givenId,
     defaultCwd,
     ...given
   } = parseInput(
@@ -132,15 +134,16 @@ export function parseSubmission(input: unknown): ParsedSubmission {
     "The job",
   );
   const spec = given as JobSpec;
+  const [id, hasNewId] = [givenId ?? newId(), givenId === undefined];
   const cwd = given.cwd ?? defaultCwd;
   if (given.cwd === undefined && (given.executor !== undefined || given.labelSelector)) spec.inheritsCwd = true;
   spec.cwd = cwd === undefined ? process.cwd() : resolve(cwd);
   if (spec.runtimeEnv) resolvePaths(spec.runtimeEnv, spec.cwd);
   const origin = (input as { [ORIGIN]?: Origin })[ORIGIN];
   if (origin) spec.origin = origin;
-  if (!("module" in given)) return { id, spec };
+  if (!("module" in given)) return { id, hasNewId, spec };
   given.module = resolveModule(given.module, spec.cwd);
-  return { id, spec, largeArgs: given.args && setArgs(spec as FunctionSpec, given.args) };
+  return { id, hasNewId, spec, largeArgs: given.args && setArgs(spec as FunctionSpec, given.args) };
 }
 
 /** The types let a job set the other kind's field to undefined. */

@@ -22,8 +22,8 @@ export class ActiveJob {
   dependents: ActiveJob[] | undefined = undefined;
   /** Shared by all who simply wait for it. */
   end: Deferred<JobRecord> | undefined = undefined;
-  /** Called when it or an attempt ends, or the runtime closes. */
-  watchers: Set<() => void> | undefined = undefined;
+  /** Called when it or an attempt ends, or the runtime closes, and with the fault if its end cannot be stored. */
+  watchers: Set<(fault?: Error) => void> | undefined = undefined;
 
   constructor(record: JobRecord) {
     this.record = record;

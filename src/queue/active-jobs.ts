@@ -41,10 +41,19 @@ export class ActiveJobs {
   }
 
   /** Calls back when the job or an attempt of it ends, or the runtime closes. Returns the function that cancels this. */
-  watch(record: JobRecord, watcher: () => void): () => void {
+  watch(record: JobRecord, watcher: (fault?: Error) => void): () => void {
     const job = this.#jobs.get(record.seq);
     if (job) job.watchers = (job.watchers ?? new Set()).add(watcher);
     return () => job?.watchers?.delete(watcher);
+  }
+
+  /** No end can be stored, and unlike a full disk that may never pass, so whoever waits for one is told why. */
+  failWaits(fault: Error): void {
+    for (const job of this.#jobs.values()) {
+      job.end?.reject(fault);
+      job.end = undefined;
+      for (const watcher of job.watchers ?? []) watcher(fault);
+    }
   }
 
   /** Whoever still waits for a job is told that the runtime is closed. */

@@ -5,7 +5,7 @@ import { DEFAULT_RETRY_DELAY_MS } from "../../machines/job-spec.js";
 import type { Attempt, LaneSlots } from "../jobs/executor.js";
 import { type EndRecord, type JobRecord, logStartOf } from "../jobs/records.js";
 import { rayVariablesOf } from "../protocol/ray/variables.js";
-import { logPathOf } from "../store/state-folder.js";
+import { logPathOf } from "../store/logs/log-path.js";
 
 const LONGEST_BACKOFF_MS = 600_000;
 

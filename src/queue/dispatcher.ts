@@ -11,12 +11,10 @@ import type { ActiveJob } from "./active-job.js";
 import { ActiveJobs } from "./active-jobs.js";
 import type { AdmissionParts } from "./admissions.js";
 import { Admissions } from "./admissions.js";
-import type { Places } from "./place.js";
 import type { Scheduler } from "./scheduler/scheduler.js";
-import { WaitingJobs } from "./waiting-jobs.js";
+import { WaitingJobs, type WaitingParts } from "./waiting-jobs.js";
 
-export interface DispatcherParts extends AdmissionParts {
-  placement: Places;
+export interface DispatcherParts extends AdmissionParts, WaitingParts {
   announce(event: JobEventName, job: JobRecord): void;
 }
 
@@ -27,14 +25,12 @@ export class Dispatcher implements StoreListener {
   readonly jobs = new ActiveJobs();
   readonly admissions: Admissions;
   readonly scheduler: Scheduler<ActiveJob>;
-  readonly stateDir: string;
   readonly #parts: DispatcherParts;
   readonly #waiting: WaitingJobs;
   #arrivals: ActiveJob[] = [];
 
   constructor(parts: DispatcherParts) {
     this.#parts = parts;
-    this.stateDir = parts.stateDir;
     this.admissions = new Admissions(parts, (job) => this.#waiting.send(job, { type: "admit" }));
     this.scheduler = this.admissions.scheduler;
     this.#waiting = new WaitingJobs(parts, this.scheduler, this.jobs);
@@ -144,6 +140,10 @@ export class Dispatcher implements StoreListener {
     const arrivals = this.#arrivals;
     this.#arrivals = [];
     for (const job of arrivals) if (this.jobs.get(job.record.seq)) this.#waiting.enter(job);
+  }
+
+  folderLost(fault: Error): void {
+    this.jobs.failWaits(fault);
   }
 
   #stop(job: ActiveJob): void {

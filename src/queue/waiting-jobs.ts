@@ -6,6 +6,7 @@ import type { JobEvent } from "../../machines/job-events.js";
 import { type QueueAction, type QueueEvent, queueSteps } from "../../machines/queue.js";
 import { endRecordOf, queueDeadlineOf, queuedSince, retryTimeOf } from "../jobs/records.js";
 import type { Store } from "../store/store.js";
+import type { StoredJobs } from "../store/stored-jobs.js";
 import type { ActiveJob } from "./active-job.js";
 import type { ActiveJobs } from "./active-jobs.js";
 import type { Place, Places } from "./place.js";
@@ -13,6 +14,7 @@ import type { Scheduler } from "./scheduler/scheduler.js";
 
 export interface WaitingParts {
   store: Store;
+  storedJobs: StoredJobs;
   supervisors: SupervisorPool;
   placement: Places;
 }
@@ -164,7 +166,7 @@ export class WaitingJobs {
         continue;
       }
       // One that has been deleted succeeded: had it not, this job's failure would have been stored before the delete.
-      const dependency = this.#parts.store.table.withSeq(seq);
+      const dependency = this.#parts.storedJobs.withSeq(seq);
       if (dependency && dependency.status !== "SUCCEEDED")
         return failures.dependencyFailed(dependency.id, dependency.status);
     }

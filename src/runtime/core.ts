@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { orIf } from "../../actors/basics/errors.js";
 import { Inspection } from "../../actors/inspection/inspection.js";
@@ -16,12 +15,10 @@ import { Dispatcher } from "../queue/dispatcher.js";
 import { type Capacity, detectCapacity } from "../queue/scheduler/capacity.js";
 import { amountsOf } from "../queue/scheduler/demand.js";
 import { ResourcePool } from "../queue/scheduler/resource-pool.js";
-import { Deleter } from "../store/deleter.js";
-import { JOURNAL_FILE } from "../store/journal-format.js";
 import { readLastLines } from "../store/logs/last-lines.js";
 import { openStateFolder, type StateFolder } from "../store/state-folder.js";
-import { Store } from "../store/store.js";
-import { ValueFiles } from "../store/value-files.js";
+import { openStorage, type Storage } from "../store/storage.js";
+import { type Store, writeErrorOf } from "../store/store.js";
 import { entryPath } from "../system/entry-path.js";
 import { Housekeeper } from "./housekeeper.js";
 import { Intake } from "./intake.js";
@@ -39,16 +36,15 @@ const RECHECK_MS = 2;
 /** The parts of a runtime, wired together, and the order in which they open and close. */
 export class RuntimeCore {
   readonly folder: StateFolder;
-  readonly store: Store;
+  readonly storage: Storage;
   readonly registry = new Registry();
   readonly inspection = new Inspection();
   readonly monitor: Monitor;
   readonly actors: ActorSystem;
   readonly dispatcher: Dispatcher;
   readonly intake: Intake;
-  readonly deleter: Deleter;
-  readonly values: ValueFiles;
   readonly housekeeper: Housekeeper;
+  readonly #store: Store;
   readonly #placement: Placement;
   readonly #supervisors: SupervisorPool;
   #sink: EventSink | undefined;
@@ -61,29 +57,26 @@ export class RuntimeCore {
     let core: RuntimeCore | undefined;
     try {
       const capacity = detectCapacity(settings.resources ?? {}, folder.path);
-      const values = new ValueFiles(folder);
-      const store = await Store.open(folder.isTemporary ? undefined : join(folder.path, JOURNAL_FILE), values);
-      core = new RuntimeCore(settings, folder, store, values, supervisorEntry, capacity);
+      core = new RuntimeCore(settings, folder, await openStorage(folder), supervisorEntry, capacity);
       await core.#recover();
     } catch (error) {
       await (core ? core.#shutDown() : folder.release());
       throw error;
     }
-    if (!settings.paused) core.dispatcher.scheduler.resume();
+    if (!settings.paused) core.admitUnlessPaused();
     return core;
   }
 
   private constructor(
     settings: Settings,
     folder: StateFolder,
-    store: Store,
-    values: ValueFiles,
+    storage: Storage,
     supervisorEntry: string,
     capacity: Capacity,
   ) {
     this.folder = folder;
-    this.store = store;
-    this.values = values;
+    this.storage = storage;
+    this.#store = storage.store;
     this.#placement = new Placement(settings, folder);
     this.monitor = new Monitor(settings.pingTimeoutMs);
     this.inspection.observer.addSource(() => [this.monitor]);
@@ -99,7 +92,8 @@ export class RuntimeCore {
     });
     this.dispatcher = new Dispatcher({
       stateDir: folder.path,
-      store,
+      store: storage.store,
+      storedJobs: storage.jobs,
       pool: new ResourcePool([...amountsOf(capacity.resources), ...this.#placement.slots]),
       gpuNames: capacity.gpuNames,
       maxLogBytes: settings.maxLogBytes,
@@ -108,10 +102,8 @@ export class RuntimeCore {
       registry: this.registry,
       announce: (event, job) => this.#announce(event, job),
     });
-    this.deleter = new Deleter(store, folder.path, values);
-    this.intake = new Intake(store, this.#placement, this.deleter, values);
-    const { deleter, dispatcher } = this;
-    this.housekeeper = new Housekeeper(settings, { folder, table: store.table, deleter, dispatcher });
+    this.intake = new Intake(storage, this.#placement);
+    this.housekeeper = new Housekeeper(settings, { folder, storage, dispatcher: this.dispatcher });
   }
 
   announceTo(sink: EventSink): void {
@@ -120,16 +112,49 @@ export class RuntimeCore {
     else setImmediate(() => this.#emitEarlyEvents());
   }
 
+  /** A pause that cannot be stored still holds for this runtime. */
   async pause(): Promise<void> {
+    await Promise.all([this.#store.request([["pause", 0, true]]), this.holdQueue()]);
+  }
+
+  async resume(): Promise<void> {
+    const { scheduler } = this.dispatcher;
+    const wasPaused = scheduler.isPaused;
+    const stored = this.#store.request([["pause", 0, false]]);
+    // At once, so that a pause which is asked for next has the last word.
+    scheduler.resume();
+    await stored.catch((error) => {
+      if (wasPaused) scheduler.pause();
+      throw error;
+    });
+  }
+
+  /** Pauses this runtime only, as the `paused` option does. */
+  async holdQueue(): Promise<void> {
     const { scheduler } = this.dispatcher;
     scheduler.pause();
     await this.#until(() => !scheduler.hasJobsAhead || !scheduler.isPaused);
   }
 
+  /** Ends what `holdQueue` or the `paused` option began, but not a stored pause. */
+  admitUnlessPaused(): void {
+    if (!this.#store.table.isPaused) this.dispatcher.scheduler.resume();
+  }
+
+  /** Why nothing can be stored, while that lasts. */
+  storeError(): string | null {
+    try {
+      this.folder.check();
+    } catch (error) {
+      return writeErrorOf(error).message;
+    }
+    return this.#store.writeError?.message ?? null;
+  }
+
   async close(mode: CloseMode): Promise<void> {
     try {
       // Submits that are on their way count as made. Under load the store is never idle, so this waits only for them.
-      await this.store.request([]).catch(orIf(undefined, "STATE_WRITE_FAILED"));
+      await this.#store.request([]).catch(orIf(undefined, "STATE_WRITE_FAILED"));
       if (mode === "detach") await this.#handOver();
       else await this.#finishAll(mode);
     } finally {
@@ -138,14 +163,13 @@ export class RuntimeCore {
   }
 
   async #recover(): Promise<void> {
-    await this.values.open(this.store.table.oldestFirst());
     await this.housekeeper.open();
     await this.#placement.open();
     await this.dispatcher.adoptStoredJobs();
     await Promise.all(this.#placement.executors.map((executor) => executor.recovered?.()));
     await this.#until(() => this.#everyAssignment(({ hasNews }) => !hasNews));
-    await this.store.settle();
-    this.housekeeper.beginRetention();
+    await this.#store.settle();
+    this.housekeeper.begin();
   }
 
   /** Lets admitted jobs reach their executors. One that has not by the deadline is left for the next runtime. */
@@ -170,11 +194,11 @@ export class RuntimeCore {
   }
 
   async #shutDown(): Promise<void> {
-    await this.store.settle();
+    await this.#store.settle();
     this.#emitEarlyEvents();
     this.dispatcher.close();
     await Promise.all([this.#placement.environments.close(), this.housekeeper.close()]);
-    const closings = [this.actors, this.#supervisors, this.monitor, this.store, ...this.#placement.executors];
+    const closings = [this.actors, this.#supervisors, this.monitor, this.storage, ...this.#placement.executors];
     const results = await Promise.allSettled(closings.map(async (part) => part.close?.()));
     this.inspection.close();
     await this.folder.release();
@@ -187,7 +211,7 @@ export class RuntimeCore {
 
   /** For the rare waits of opening, pausing and closing, which are not worth a check on every job's path. */
   async #until(condition: () => boolean): Promise<void> {
-    while (!condition() && !this.store.writeError && !this.dispatcher.jobs.isClosed) await delay(RECHECK_MS);
+    while (!condition() && !this.#store.writeError && !this.dispatcher.jobs.isClosed) await delay(RECHECK_MS);
   }
 
   #announce(event: JobEventName, job: JobRecord): void {

@@ -4,8 +4,11 @@ import { findCycle } from "../jobs/cycles.js";
 import type { LargeValue } from "../jobs/function-submission.js";
 import type { Change } from "../jobs/records.js";
 import type { ParsedSubmission } from "../jobs/submission.js";
+import { textLengthOf } from "../jobs/text-length.js";
 import type { Deleter } from "../store/deleter.js";
+import type { Storage } from "../store/storage.js";
 import type { Store } from "../store/store.js";
+import type { StoredJobs } from "../store/stored-jobs.js";
 import type { ValueFiles } from "../store/value-files.js";
 import type { Placement } from "./placement.js";
 
@@ -16,6 +19,7 @@ const MAX_BATCH_LENGTH = 200_000_000;
 /** Adds jobs to the store, minding the requests that are still on their way to the disk. */
 export class Intake {
   readonly #store: Store;
+  readonly #jobs: StoredJobs;
   readonly #placement: Placement;
   readonly #values: ValueFiles;
   /** Sequence numbers by id. */
@@ -24,7 +28,8 @@ export class Intake {
   #lastSeq: number;
   #latestWrite: { stored: Promise<void>; ids: string[] } | undefined;
 
-  constructor(store: Store, placement: Placement, deleter: Deleter, values: ValueFiles) {
+  constructor({ store, jobs, deleter, values }: Storage, placement: Placement) {
+    this.#jobs = jobs;
     this.#store = store;
     this.#placement = placement;
     this.#deleter = deleter;
@@ -47,7 +52,9 @@ export class Intake {
       throw new TroupeError("LIMIT_EXCEEDED", message);
     }
     const firstSeq = this.#lastSeq + 1;
-    const stored = this.#store.request(this.#reserve(submissions), length);
+    const changes = this.#reserve(submissions);
+    const stored = this.#store.request(changes, length);
+    this.#holdDependenciesUntil(stored, changes);
     this.#releaseIdsAfter(stored, submissions);
     return this.#withLargeArgs(stored, submissions).then(whenStored.bind(undefined, firstSeq));
   }
@@ -57,10 +64,10 @@ export class Intake {
     const firstSeq = this.#lastSeq + 1;
     let reserved = 0;
     try {
-      for (const { id, spec } of submissions) {
+      for (const { id, hasNewId, spec } of submissions) {
         this.#placement.check(spec);
         if ((this.#arriving.get(id) ?? 0) >= firstSeq) throw idRepeated(id);
-        if (this.#arriving.has(id) || this.#store.table.withId(id)) throw idTaken(id);
+        if (this.#arriving.has(id) || (!hasNewId && this.#jobs.seqOf(id) !== undefined)) throw idTaken(id);
         this.#arriving.set(id, firstSeq + reserved++);
       }
       const now = Date.now();
@@ -92,6 +99,16 @@ export class Intake {
     for (const { id } of submissions) this.#latestWrite.ids.push(id);
   }
 
+  /** Retention must not take a job's dependencies while the job is on its way to the working set. */
+  #holdDependenciesUntil(stored: Promise<void>, changes: readonly Change[]): void {
+    if (!changes.some((change) => change[5])) return;
+    const { dependencies } = this.#store.table;
+    const seqs = changes.flatMap((change) => (change[0] === "submit" && change[5]) || []);
+    const release = (): void => dependencies.release(seqs);
+    dependencies.hold(seqs);
+    stored.then(release, release);
+  }
+
   #withLargeArgs(stored: Promise<void>, submissions: readonly ParsedSubmission[]): Promise<void> {
     if (!submissions.some(({ largeArgs }) => largeArgs)) return stored;
     const largeArgs: LargeValue[] = submissions.flatMap(({ largeArgs }) => largeArgs ?? []);
@@ -104,9 +121,8 @@ export class Intake {
 
   #seqsOf(ids: readonly string[]): number[] {
     return [...new Set(ids)].map((id) => {
-      const stored = this.#store.table.withId(id);
-      const seq = stored && !this.#deleter.isDeleting(stored) ? stored.seq : this.#arriving.get(id);
-      if (seq === undefined)
+      const seq = this.#arriving.get(id) ?? this.#jobs.seqOf(id);
+      if (seq === undefined || this.#deleter.isDeleting(seq))
         throw invalidInput("after", `names ${JSON.stringify(id)}, and there is no such job. Submit that one first`);
       return seq;
     });
@@ -121,15 +137,6 @@ function idTaken(id: string): TroupeError {
 function idRepeated(id: string): TroupeError {
   const message = `The batch has two jobs with the id ${JSON.stringify(id)}. Give each its own.`;
   return new TroupeError("ID_TAKEN", message, { field: "id" });
-}
-
-/** Close to the length of its JSON, at a fraction of the cost of making that. */
-function textLengthOf(value: unknown): number {
-  if (typeof value === "string") return value.length;
-  if (typeof value !== "object") return 0;
-  let length = 0;
-  for (const key in value) length += key.length + 6 + textLengthOf(value[key as keyof typeof value]);
-  return length;
 }
 
 function refuseCycles(submissions: readonly ParsedSubmission[]): void {

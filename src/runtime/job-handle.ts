@@ -3,23 +3,24 @@ import { closedError, TroupeError } from "../../actors/basics/errors.js";
 import { Alarm } from "../../actors/basics/timers.js";
 import { abortSignal, duration, fields, parseInput } from "../../actors/basics/validation.js";
 import { reviveThrown } from "../../actors/user-code/thrown.js";
+import { decodeValue } from "../../actors/user-code/values.js";
+import type { StoredValue } from "../../machines/job-spec.js";
 import { isFinal } from "../../machines/statuses.js";
 import { setLargeArgs } from "../jobs/function-submission.js";
 import { type Job, JobError, type LogOptions, type WaitOptions } from "../jobs/job.js";
 import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.js";
-import type { JobRecord } from "../jobs/records.js";
+import { fileOf, type JobRecord } from "../jobs/records.js";
 import { type ParsedSubmission, parseRerun } from "../jobs/submission.js";
 import type { Dispatcher } from "../queue/dispatcher.js";
 import { joinText, logRangeOf } from "../store/logs/job-log.js";
 import { decodeText, type Growth, readLog } from "../store/logs/read-log.js";
-import { logPathOf } from "../store/state-folder.js";
-import { fileOf, type ValueFiles } from "../store/value-files.js";
+import type { Storage } from "../store/storage.js";
 
 export interface HandleServices {
   dispatcher: Dispatcher;
-  values: ValueFiles;
-  /** Whether the logs have gone with a temporary state folder. */
-  areLogsGone(): boolean;
+  storage: Storage;
+  /** Whether the logs and values have gone with a temporary state folder. */
+  areFilesGone(): boolean;
   submit(submission: ParsedSubmission): Promise<Job>;
 }
 
@@ -54,7 +55,7 @@ export class JobHandle implements Job {
     return this.#end(options).then(() => {
       const { result, thrown } = this.#record.ending ?? {};
       if (this.#record.status === "SUCCEEDED")
-        return result === undefined ? undefined : this.#services.values.load(result);
+        return result === undefined ? undefined : this.#load(result);
       const cause = thrown === undefined ? undefined : { cause: reviveThrown(JSON.parse(thrown)) };
       throw new JobError(finalInfoOf(this.#record), cause);
     });
@@ -84,7 +85,7 @@ export class JobHandle implements Job {
     const submission: ParsedSubmission = { id, spec };
     if (spec.module !== undefined) {
       const file = fileOf(spec.args);
-      if (file) submission.largeArgs = setLargeArgs(spec, await this.#services.values.read(file));
+      if (file) submission.largeArgs = setLargeArgs(spec, await this.#readValue(file));
     }
     return this.#services.submit(submission);
   }
@@ -102,15 +103,23 @@ export class JobHandle implements Job {
   }
 
   async *#readLog(options: LogOptions = {}, follow: boolean): AsyncIterable<Uint8Array> {
-    const { dispatcher, areLogsGone } = this.#services;
+    const { dispatcher, storage, areFilesGone } = this.#services;
     const range = logRangeOf(this.#record, options);
-    if (areLogsGone()) throw closedError();
+    if (areFilesGone()) throw closedError();
     const growth: Growth = {
       isOver: () => this.#isOver(),
       subscribe: (listener) => dispatcher.jobs.watch(this.#record, listener),
     };
-    const path = logPathOf(dispatcher.stateDir, this.#record);
-    yield* readLog(path, range, { growth: follow ? growth : undefined, signal: options.signal });
+    yield* readLog(storage.jobs.logOf(this.#record), range, { growth: follow ? growth : undefined, signal: options.signal });
+  }
+
+  async #load(value: StoredValue): Promise<unknown> {
+    return decodeValue(typeof value === "object" && "file" in value ? await this.#readValue(value.file) : value);
+  }
+
+  #readValue(file: string): Promise<Buffer> {
+    const { storage, areFilesGone } = this.#services;
+    return storage.values.read(file, () => (areFilesGone() ? undefined : storage.jobs.fileOf(this.#record, file)));
   }
 
   /** Throws for an unfinished job of a closed runtime, since its record no longer tells the truth. */
@@ -138,8 +147,8 @@ export class JobHandle implements Job {
         else reject(error ?? closedError());
       };
       const onAbort = (): void => settle(signal?.reason);
-      const unwatch = dispatcher.jobs.watch(this.#record, () => {
-        if (isFinal(this.#record.status) || dispatcher.jobs.isClosed) settle(undefined);
+      const unwatch = dispatcher.jobs.watch(this.#record, (fault) => {
+        if (fault || isFinal(this.#record.status) || dispatcher.jobs.isClosed) settle(fault);
       });
       const alarm =
         timeoutMs === undefined ? undefined : new Alarm(Date.now() + timeoutMs, () => settle(this.#tooSlow(timeoutMs)));

@@ -26,7 +26,7 @@ export interface RuntimeOptions {
   maxRunningJobs?: number;
   /** Other places to run jobs, by the name that jobs use. */
   executors?: Record<string, Executor>;
-  /** Begin with the queue paused. */
+  /** Begin with the queue paused. Unlike `pause()`, this is not stored. */
   paused?: boolean;
   /** Deletes finished jobs, with their files, once they pass a limit. Default: all are kept. */
   retention?: Retention;

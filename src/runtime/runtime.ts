@@ -10,17 +10,15 @@ import type { PruneOptions } from "../jobs/housekeeping-options.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage, ListOptions } from "../jobs/listing.js";
+import { batchTooBig, MAX_BATCH_SIZE } from "../jobs/input-limits.js";
 import type { JobRecord } from "../jobs/records.js";
 import { type CommandSubmission, type ParsedSubmission, parseSubmission, type Submission } from "../jobs/submission.js";
 import type { ResourceUse } from "../queue/scheduler/resource-pool.js";
-import { listJobs } from "../store/list-jobs.js";
 import { Actors } from "./actors.js";
 import { RuntimeCore } from "./core.js";
 import { type HandleServices, JobHandle } from "./job-handle.js";
 import { type CloseMode, parseOptions, type RuntimeOptions } from "./options.js";
-import { type RuntimeStorage, STORAGE } from "./storage.js";
-
-const MAX_BATCH_SIZE = 200_000;
+import { type RuntimeInternals, INTERNALS } from "./internals.js";
 
 export interface RuntimeStats {
   jobs: Record<JobStatus, number>;
@@ -50,7 +48,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   readonly actors: Actors;
   readonly #core: RuntimeCore;
   readonly #handleServices: HandleServices;
-  readonly #handleAt = (seq: number): Job => this.#handleOf(this.#core.store.table.withSeq(seq) as JobRecord);
+  readonly #handleAt = (seq: number): Job => this.#handleOf(this.#core.storage.jobs.withSeq(seq) as JobRecord);
   #closing: Promise<void> | undefined;
 
   /** @internal Use `createRuntime`. */
@@ -60,8 +58,8 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
     this.actors = new Actors(core);
     this.#handleServices = {
       dispatcher: core.dispatcher,
-      values: core.values,
-      areLogsGone: () => core.dispatcher.jobs.isClosed && core.folder.isTemporary,
+      storage: core.storage,
+      areFilesGone: () => core.dispatcher.jobs.isClosed && core.folder.isTemporary,
       submit: (submission) => this.#store([submission], this.#handleAt),
     };
     core.announceTo({
@@ -91,9 +89,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   submitMany(submissions: readonly Submission[]): Promise<Job[]>;
   async submitMany(submissions: readonly Submission[]): Promise<Job[]> {
     if (!Array.isArray(submissions)) throw invalidInput("The batch", "must be an array of jobs");
-    if (submissions.length > MAX_BATCH_SIZE) {
-      throw new TroupeError("LIMIT_EXCEEDED", `A batch holds at most ${MAX_BATCH_SIZE} jobs. Submit it in parts.`);
-    }
+    if (submissions.length > MAX_BATCH_SIZE) throw batchTooBig();
     const { length } = submissions;
     return this.#store(Array.from(submissions, parseBatchItem), (firstSeq) =>
       Array.from({ length }, (_, index) => this.#handleAt(firstSeq + index)),
@@ -106,30 +102,29 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   }
 
   async getJob(id: string): Promise<Job | undefined> {
-    const record = this.#open().store.table.withId(id);
+    const record = this.#recordOf(id);
     return record && this.#handleOf(record);
   }
 
   /** Newest first. */
   async list(options: ListOptions = {}): Promise<JobPage> {
-    const { store, dispatcher } = this.#open();
-    return listJobs(store.table, options, (record) => dispatcher.infoOf(record));
+    const { storage, dispatcher } = this.#open();
+    return storage.jobs.list(options, (record) => dispatcher.infoOf(record));
   }
 
   /** Removes a finished job and its files, which frees its id. */
   async delete(id: string): Promise<void> {
-    const { store, deleter } = this.#open();
-    const record = store.table.withId(id);
+    const record = this.#recordOf(id);
     if (!record) throw new TroupeError("JOB_NOT_FOUND", `Job ${JSON.stringify(id)} does not exist.`);
-    await deleter.delete(record);
+    await this.#core.storage.deleter.delete(record);
   }
 
-  /** Deletes finished jobs and their files: those past a limit, or with no limit all. Resolves to how many. */
-  async prune(options: PruneOptions = {}): Promise<number> {
-    return this.#open().housekeeper.prune(options);
+  /** Deletes finished jobs and their files, but none that an unfinished job depends on. Resolves to how many. */
+  async prune(options: PruneOptions): Promise<number> {
+    return this.#open().housekeeper.prune(options === undefined ? {} : options);
   }
 
-  /** Once this resolves, no further job is admitted until `resume`. Those already admitted go on. */
+  /** Once this resolves, no further job is admitted until `resume`, by this runtime or a later one. Those already admitted go on. */
   async pause(): Promise<void> {
     if (this.#closing) throw closedError();
     await this.#core.pause();
@@ -137,16 +132,16 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
 
   async resume(): Promise<void> {
     if (this.#closing) throw closedError();
-    this.#core.dispatcher.scheduler.resume();
+    await this.#core.resume();
   }
 
   async stats(): Promise<RuntimeStats> {
-    const { store, dispatcher } = this.#open();
+    const { storage, dispatcher } = this.#open();
     return {
-      jobs: { ...store.table.counts },
+      jobs: storage.jobs.counts,
       resources: dispatcher.scheduler.pool.uses(),
       paused: dispatcher.scheduler.isPaused,
-      storeError: store.writeError?.message ?? null,
+      storeError: this.#core.storeError(),
     };
   }
 
@@ -172,7 +167,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   }
 
   /** @internal */
-  get [STORAGE](): RuntimeStorage {
+  get [INTERNALS](): RuntimeInternals {
     return this.#core;
   }
 
@@ -184,6 +179,12 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   #store<Result>(submissions: readonly ParsedSubmission[], whenStored: (firstSeq: number) => Result): Promise<Result> {
     if (this.#closing) throw closedError();
     return this.#core.intake.submit(submissions, whenStored);
+  }
+
+  #recordOf(id: string): JobRecord | undefined {
+    const { jobs } = this.#open().storage;
+    // SQLite would take 1 for "1", and cannot be given an object.
+    return typeof id === "string" ? jobs.withId(id) : undefined;
   }
 
   #handleOf(record: JobRecord): Job {

@@ -2,27 +2,31 @@ import { TroupeError } from "../../actors/basics/errors.js";
 import { isFinal } from "../../machines/statuses.js";
 import type { JobRecord } from "../jobs/records.js";
 import { JobFileRemover } from "./job-file-remover.js";
+import type { Mover } from "./mover.js";
 import type { Store } from "./store.js";
-import type { ValueFiles } from "./value-files.js";
+import type { StoredJobs } from "./stored-jobs.js";
 
-// Few enough not to hold the event loop, and enough for retention to keep up with the fastest jobs.
-const DELETIONS_PER_WRITE = 4000;
+interface Deletion {
+  jobs: JobRecord[];
+  deleted: Promise<void>;
+}
 
 /** Deletes finished jobs: first their records, and then their files. */
 export class Deleter {
   readonly files: JobFileRemover;
   readonly #store: Store;
-  readonly #values: ValueFiles;
-  readonly #leaving = new Map<JobRecord, Promise<void>>();
+  readonly #mover: Mover;
+  readonly #leaving = new Map<number, Promise<void>>();
+  #gathering: Deletion | undefined;
 
-  constructor(store: Store, stateDir: string, values: ValueFiles) {
-    this.files = new JobFileRemover(stateDir, store.table);
+  constructor(store: Store, jobs: StoredJobs, mover: Mover) {
+    this.files = new JobFileRemover(jobs);
     this.#store = store;
-    this.#values = values;
+    this.#mover = mover;
   }
 
-  isDeleting(job: JobRecord): boolean {
-    return this.#leaving.has(job);
+  isDeleting(seq: number): boolean {
+    return this.#leaving.has(seq);
   }
 
   delete(job: JobRecord): Promise<void> {
@@ -35,27 +39,51 @@ export class Deleter {
     return this.deleteMany([job]);
   }
 
-  /** The jobs must be finished. */
+  /** The jobs must be finished, and few enough for one write. */
   async deleteMany(jobs: readonly JobRecord[]): Promise<void> {
-    const fresh = jobs.filter((job) => !this.#leaving.has(job));
-    const deletion = this.#remove(fresh).finally(() => {
-      for (const job of fresh) this.#leaving.delete(job);
-    });
-    for (const job of fresh) this.#leaving.set(job, deletion);
-    await Promise.all(new Set(jobs.map((job) => this.#leaving.get(job))));
+    const fresh = jobs.filter(({ seq }) => !this.#leaving.has(seq));
+    if (fresh.length > 0) {
+      this.#gathering ??= this.#gather();
+      for (const job of fresh) {
+        this.#gathering.jobs.push(job);
+        this.#leaving.set(job.seq, this.#gathering.deleted);
+      }
+    }
+    await Promise.all(new Set(jobs.map(({ seq }) => this.#leaving.get(seq))));
   }
 
   async settle(): Promise<void> {
     await Promise.allSettled(new Set(this.#leaving.values()));
   }
 
-  async #remove(jobs: readonly JobRecord[]): Promise<void> {
-    // A dependency that has gone counts as succeeded, so whatever is arriving must first get to see that it did not.
-    if (this.#store.isWriting && jobs.some((job) => job.status !== "SUCCEEDED")) await this.#store.request([]);
-    for (let done = 0; done < jobs.length; done += DELETIONS_PER_WRITE) {
-      const part = jobs.slice(done, done + DELETIONS_PER_WRITE);
-      await this.files.removeAfter(part, () => this.#store.request(part.map((job) => ["delete", job.seq])));
-      await Promise.all(part.flatMap((job) => this.#values.removeOf(job) ?? []));
-    }
+  /** Deletions that are asked for while one is under way share the next one's syncs. */
+  #gather(): Deletion {
+    const jobs: JobRecord[] = [];
+    const deleted = this.#mover.betweenMoves(async () => {
+      this.#gathering = undefined;
+      try {
+        await this.#untilDependentsKnow(jobs);
+        await this.files.removeAfter(jobs, () => this.#removeRecords(jobs));
+      } finally {
+        for (const { seq } of jobs) this.#leaving.delete(seq);
+      }
+    });
+    return { jobs, deleted };
+  }
+
+  /** A dependency that has gone counts as succeeded, so the failure of whatever depends on a failed one comes first. */
+  async #untilDependentsKnow(jobs: readonly JobRecord[]): Promise<void> {
+    const { dependencies } = this.#store.table;
+    // One write stores the dependents that are arriving, and the next their failure.
+    for (let writes = 2; writes > 0; writes--)
+      if (jobs.some(({ seq, status }) => status !== "SUCCEEDED" && dependencies.has(seq))) await this.#store.request([]);
+  }
+
+  async #removeRecords(jobs: readonly JobRecord[]): Promise<void> {
+    const store = this.#store;
+    const moved = jobs.filter(({ seq }) => !store.table.withSeq(seq));
+    const working = jobs.filter(({ seq }) => store.table.withSeq(seq));
+    if (moved.length > 0) await this.#mover.remove(moved, (removed) => store.announceDeleted(removed));
+    if (working.length > 0) await store.request(working.map(({ seq }) => ["delete", seq]));
   }
 }

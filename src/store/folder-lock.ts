@@ -1,85 +1,42 @@
-import { randomUUID } from "node:crypto";
-import { link, mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { createServer } from "node:net";
-import { hostname } from "node:os";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, orIf, TroupeError, warn } from "../../actors/basics/errors.js";
-import { PRIVATE_DIRECTORY, PRIVATE_FILE } from "../system/durable-files.js";
-import { isListenedAt, listenAt } from "../system/sockets.js";
+import { isFileLockHeld, MARKER_FILE, takeFileLock } from "./file-lock.js";
+import { isSocketLockHeld, lockedError, takeSocketLock } from "./socket-lock.js";
 
 export interface FolderLock {
   release(): Promise<void>;
 }
 
 /**
- * Makes this process the one owner of a state folder.
- *
- * The owner is whoever listens on the highest-numbered socket in `lock/`. The kernel closes a dead process's socket,
- * so no pid is trusted. Taking over means creating the next number, which only one contender can do.
+ * Makes this process the one owner of a state folder, by two locks that the kernel drops when it dies. The file lock
+ * holds between machines, and without `lock/`. The socket in `lock/` is known to version 0.1, and holds even if the
+ * program opens the locked file. `prepare` runs under a lock, and for a new folder before its marker is made.
  */
-export async function lockFolder(stateDir: string): Promise<FolderLock> {
-  const directory = join(stateDir, "lock");
-  await mkdir(directory, { recursive: true, mode: PRIVATE_DIRECTORY });
-  const pathOf = (name: string | number): string => join(directory, String(name));
-  const numbers = (): Promise<number[]> => numbersIn(directory);
-
-  // It listens before it gets its number, so that nobody finds a live owner's socket silent.
-  const candidate = pathOf(`new-${randomUUID().slice(0, 8)}`);
-  const server = createServer((socket) => socket.destroy()).unref();
-  await listenAt(server, candidate);
-
-  const claim = async (): Promise<number> => {
-    const highest = Math.max(0, ...(await numbers()));
-    await refuseIfHeld(stateDir, pathOf(highest), pathOf("owner"));
-    try {
-      await link(candidate, pathOf(highest + 1));
-    } catch (error) {
-      if (codeOf(error) === "EEXIST") return claim();
-      throw error;
-    }
-    // A slow contender can create a number that a later owner has already cleared away.
-    return Math.max(...(await numbers())) === highest + 1 ? highest + 1 : claim();
+export async function lockFolder(stateDir: string, prepare?: () => Promise<void>): Promise<FolderLock> {
+  let releaseFile: (() => void) | undefined;
+  let releaseSocket: (() => Promise<void>) | undefined;
+  const lockFile = async (): Promise<void> => {
+    releaseFile ??= await takeFileLock(stateDir);
+    if (!releaseFile) throw await lockedError(stateDir);
   };
-
+  const release = async (): Promise<void> => {
+    await releaseSocket?.();
+    releaseFile?.();
+  };
   try {
-    const own = await claim();
-    const owner = `process ${process.pid} on ${hostname()}, since ${new Date().toISOString()}`;
-    await writeFile(pathOf("owner"), owner, { mode: PRIVATE_FILE });
-    await Promise.all((await numbers()).map((number) => number < own && rm(pathOf(number), { force: true })));
-    return {
-      async release() {
-        // The number stays, as a plain file that backup tools can copy. A socket that nobody listens on does as well.
-        await writeFile(candidate, "", { mode: PRIVATE_FILE })
-          .then(() => rename(candidate, pathOf(own)))
-          .catch((error) => warn("tidy the state folder's lock", error));
-        server.close();
-      },
-    };
+    // First if it can be, since another machine's socket looks dead, and would be cleared away.
+    if (existsSync(join(stateDir, MARKER_FILE))) await lockFile();
+    releaseSocket = await takeSocketLock(stateDir);
+    await prepare?.();
+    await lockFile();
   } catch (error) {
-    server.close();
+    await release();
     throw error;
-  } finally {
-    await rm(candidate, { force: true });
   }
+  return { release };
 }
 
 /** Whether a live runtime owns the folder. It changes nothing. */
 export async function isFolderHeld(stateDir: string): Promise<boolean> {
-  const directory = join(stateDir, "lock");
-  const numbers = await numbersIn(directory).catch(orIf([], "ENOENT"));
-  return isListenedAt(join(directory, String(Math.max(0, ...numbers))));
-}
-
-async function numbersIn(directory: string): Promise<number[]> {
-  return (await readdir(directory)).map(Number).filter(Number.isInteger);
-}
-
-async function refuseIfHeld(stateDir: string, socketPath: string, ownerPath: string): Promise<void> {
-  if (!(await isListenedAt(socketPath))) return;
-  const owner = await readFile(ownerPath, "utf8").catch(orIf("", "ENOENT"));
-  throw new TroupeError(
-    "STATE_LOCKED",
-    `The state folder ${stateDir} is in use by ${owner || "a runtime that is just opening"}. ` +
-      "Close that runtime, or use another stateDir.",
-  );
+  return (await isSocketLockHeld(stateDir)) || isFileLockHeld(stateDir);
 }

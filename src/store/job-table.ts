@@ -1,18 +1,29 @@
 import { canBecome } from "../../machines/job-steps.js";
 import { isFinal, type JobStatus } from "../../machines/statuses.js";
-import { type AttemptRecord, type Change, type JobRecord, openAttemptOf } from "../jobs/records.js";
+import { type AttemptRecord, type Change, type JobChange, type JobRecord, openAttemptOf } from "../jobs/records.js";
+import { textLengthOfJob } from "../jobs/text-length.js";
+import { Dependencies } from "./dependencies.js";
 
 const NO_ATTEMPTS: readonly AttemptRecord[] = [];
 
-/** The jobs in memory: what the journal's changes add up to. */
+/** The working set: what the journal's changes add up to. It has the unfinished jobs, and those that ended lately. */
 export class JobTable {
   readonly counts: Record<JobStatus, number> = { PENDING: 0, RUNNING: 0, SUCCEEDED: 0, FAILED: 0, STOPPED: 0 };
-  /** Jobs that were deleted, but whose changes are still in the journal. */
-  deletedSeqs = new Set<number>();
+  /** The jobs that are ready to move to the history, and about how much text they hold. */
+  readonly finished = new Set<JobRecord>();
+  finishedLength = 0;
+  readonly dependencies = new Dependencies();
+  /** How many jobs have left, but still have their changes in the journal. */
+  departures = 0;
   lastSeq = 0;
+  /** Ties the journal to its history. */
+  folderId = "";
+  /** The last move to the history that the journal tells of. */
+  moves = 0;
+  isPaused = false;
   readonly #bySeq = new Map<number, JobRecord>();
   readonly #byId = new Map<string, JobRecord>();
-  // Ascending, for paging. Deleted jobs are swept out once they are half of it.
+  // Ascending, for paging. Jobs that have left are swept out once they are half of it.
   #seqs: number[] = [];
 
   get size(): number {
@@ -41,9 +52,34 @@ export class JobTable {
     return found;
   }
 
-  /** Returns the job that changed, or undefined if the job machine does not allow the change. */
+  /** Lets go of jobs that the history has. */
+  forget(seqs: Iterable<number>): void {
+    for (const seq of seqs) {
+      const job = this.#bySeq.get(seq);
+      if (job) this.#remove(job);
+    }
+  }
+
+  /** Returns the job that changed. Undefined if none did, as when the job machine does not allow the change. */
   apply(change: Change): JobRecord | undefined {
-    if (change[0] === "submit") return this.#add(change);
+    switch (change[0]) {
+      case "submit":
+        return this.#add(submittedJob(change));
+      case "record":
+        return this.#add(change[2]);
+      case "pause":
+        this.isPaused = change[2];
+        return undefined;
+      case "moved":
+        this.moves = change[2];
+        this.forget(change[3]);
+        return undefined;
+      default:
+        return this.#update(change);
+    }
+  }
+
+  #update(change: Exclude<JobChange, ["submit" | "record", ...unknown[]]>): JobRecord | undefined {
     const job = this.#bySeq.get(change[1]);
     if (!job) return undefined;
     if (change[0] === "delete") return isFinal(job.status) ? this.#remove(job) : undefined;
@@ -67,7 +103,7 @@ export class JobTable {
         return job;
       }
       case "start":
-        if (!attempt || attempt.startedAt !== null || !this.#move(job, "RUNNING")) return undefined;
+        if (!attempt || attempt.startedAt !== null || !this.#setStatus(job, "RUNNING")) return undefined;
         attempt.startedAt = change[2];
         return job;
       case "detour":
@@ -84,48 +120,49 @@ export class JobTable {
         return job;
       case "end": {
         const [, , status, ending] = change;
-        if (!this.#move(job, status)) return undefined;
+        if (!this.#setStatus(job, status)) return undefined;
         if (attempt) attempt.ending = ending;
-        if (isFinal(status)) job.ending = ending;
+        if (!isFinal(status)) return job;
+        job.ending = ending;
+        this.dependencies.release(job.afterSeqs);
+        this.#addFinished(job);
         return job;
       }
     }
   }
 
-  #add([, seq, id, submittedAt, spec, afterSeqs]: Change & ["submit", ...unknown[]]): JobRecord {
+  #add(job: JobRecord): JobRecord {
     // Only a salvaged journal has a second job under one id: the delete between them was in the damaged part.
-    const namesake = this.#byId.get(id);
+    const namesake = this.#byId.get(job.id);
     if (namesake) this.#remove(namesake);
 
-    const job: JobRecord = {
-      seq,
-      id,
-      submittedAt,
-      spec,
-      afterSeqs: afterSeqs ?? null,
-      status: "PENDING",
-      attempts: NO_ATTEMPTS,
-      stopRequestedAt: null,
-      ending: null,
-    };
-    this.#bySeq.set(seq, job);
-    this.#byId.set(id, job);
-    this.#seqs.push(seq);
-    this.counts.PENDING++;
-    this.lastSeq = Math.max(this.lastSeq, seq);
+    this.#bySeq.set(job.seq, job);
+    this.#byId.set(job.id, job);
+    this.#seqs.push(job.seq);
+    this.counts[job.status]++;
+    this.lastSeq = Math.max(this.lastSeq, job.seq);
+    if (job.ending) this.#addFinished(job);
+    else this.dependencies.hold(job.afterSeqs);
     return job;
+  }
+
+  #addFinished(job: JobRecord): void {
+    this.finished.add(job);
+    this.finishedLength += textLengthOfJob(job);
   }
 
   #remove(job: JobRecord): JobRecord {
     this.#bySeq.delete(job.seq);
     this.#byId.delete(job.id);
-    this.deletedSeqs.add(job.seq);
+    this.departures++;
+    if (this.finished.delete(job)) this.finishedLength -= textLengthOfJob(job);
+    else this.dependencies.release(job.afterSeqs);
     this.counts[job.status]--;
     if (this.#seqs.length > 2 * this.#bySeq.size) this.#seqs = [...this.#bySeq.keys()];
     return job;
   }
 
-  #move(job: JobRecord, status: JobStatus): boolean {
+  #setStatus(job: JobRecord, status: JobStatus): boolean {
     if (!canBecome(job.status, status)) return false;
     this.counts[job.status]--;
     this.counts[status]++;
@@ -143,4 +180,18 @@ export class JobTable {
     }
     return low;
   }
+}
+
+function submittedJob([, seq, id, submittedAt, spec, afterSeqs]: Change & ["submit", ...unknown[]]): JobRecord {
+  return {
+    seq,
+    id,
+    submittedAt,
+    spec,
+    afterSeqs: afterSeqs ?? null,
+    status: "PENDING",
+    attempts: NO_ATTEMPTS,
+    stopRequestedAt: null,
+    ending: null,
+  };
 }

@@ -1,28 +1,36 @@
-import { createReadStream } from "node:fs";
+import { type FileHandle, open } from "node:fs/promises";
 import { crc32 } from "node:zlib";
 import { TroupeError } from "../../actors/basics/errors.js";
 import type { Change } from "../jobs/records.js";
 import { JobTable } from "./job-table.js";
 
-// A journal is lines of `<crc32 in hex> <JSON>`: a header, then one array of changes for each synced write.
+// A journal is lines of `<crc32 in hex> <JSON>`: a header, then one array of changes for each synced write. Zeros
+// follow them, which hold room on the disk.
 
-const FORMAT_VERSION = 1;
+export const FORMAT = 2;
 export const JOURNAL_FILE = "journal";
 
 const NEWLINE = 0x0a;
 const PREFIX_BYTES = 9;
 const READ_CHUNK_BYTES = 256 * 1024;
 
-export interface Header {
+/** The working set apart from its jobs, as it was when the journal began. Format 1 has only `lastSeq`. */
+export type HeaderFields = Partial<Pick<JobTable, "lastSeq" | "folderId" | "moves" | "isPaused">>;
+
+export interface Header extends HeaderFields {
   format: number;
-  /** So that the numbers of jobs that were compacted away are not used again. */
-  lastSeq: number;
 }
 
 export interface Line {
   offset: number;
   /** With its newline, unless the file ends first. */
   bytes: Buffer;
+}
+
+/** Where a journal's intact lines end, and how much of a write that was cut short follows them. */
+export interface JournalEnd {
+  intactBytes: number;
+  tornBytes: number;
 }
 
 const checksumOf = (json: Buffer): string => crc32(json).toString(16).padStart(8, "0");
@@ -33,7 +41,9 @@ export function encodeLine(value: Header | readonly Change[]): Buffer {
   return line;
 }
 
-export const encodeHeader = (lastSeq = 0): Buffer => encodeLine({ format: FORMAT_VERSION, lastSeq });
+export function encodeHeader({ lastSeq = 0, folderId, moves, isPaused }: HeaderFields = {}): Buffer {
+  return encodeLine({ format: FORMAT, lastSeq, folderId, moves, isPaused });
+}
 
 /** Undefined unless the line is whole and its checksum holds. */
 export function decodeLine<Value extends Header | Change[]>({ bytes }: Line): Value | undefined {
@@ -43,12 +53,14 @@ export function decodeLine<Value extends Header | Change[]>({ bytes }: Line): Va
 }
 
 /** Lines as bytes with their offsets, which a text reader cannot give once bytes are damaged. */
-export async function* readLines(path: string, start = 0, end = Number.POSITIVE_INFINITY): AsyncGenerator<Line> {
-  if (start >= end) return;
+export async function* readLines(file: FileHandle, start = 0): AsyncGenerator<Line> {
   let offset = start;
   let pieces: Buffer[] = [];
-  const stream = createReadStream(path, { start, end: end - 1, highWaterMark: READ_CHUNK_BYTES });
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
+  for (let position = start; ; ) {
+    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(READ_CHUNK_BYTES), 0, READ_CHUNK_BYTES, position);
+    if (bytesRead === 0) break;
+    position += bytesRead;
+    const chunk = buffer.subarray(0, bytesRead);
     let from = 0;
     for (let at = chunk.indexOf(NEWLINE); at !== -1; at = chunk.indexOf(NEWLINE, from)) {
       const piece = chunk.subarray(from, at + 1);
@@ -63,16 +75,18 @@ export async function* readLines(path: string, start = 0, end = Number.POSITIVE_
   if (pieces.length > 0) yield { offset, bytes: Buffer.concat(pieces) };
 }
 
+export const isBlank = ({ bytes }: Line): boolean => bytes.equals(Buffer.alloc(bytes.length));
+
 /** A write that a crash cut short lacks its end or has holes of zeros. Any other bad line was damaged afterwards. */
 function couldBeTorn({ bytes }: Line): boolean {
   return bytes.at(-1) !== NEWLINE || bytes.includes(0);
 }
 
 export function checkFormat(path: string, header: Header): void {
-  if (header.format <= FORMAT_VERSION) return;
+  if (header.format <= FORMAT) return;
   throw new TroupeError(
     "STATE_TOO_NEW",
-    `${path} has format ${header.format}, and this version of Troupe reads up to ${FORMAT_VERSION}. Upgrade Troupe.`,
+    `${path} has format ${header.format}, and this version of Troupe reads up to ${FORMAT}. Upgrade Troupe.`,
   );
 }
 
@@ -84,33 +98,67 @@ export function damageAt(path: string, offset: number): TroupeError {
   );
 }
 
-/** Reads a journal without changing it. `intactBytes` is where a torn end begins. */
-export async function replayJournal(path: string): Promise<{ table: JobTable; intactBytes: number }> {
-  const table = new JobTable();
-  let intactBytes = 0;
-  let sawTornLine = false;
-  for await (const line of readLines(path)) {
-    // Each write is synced before the next begins, so only zeros can follow a torn one.
-    if (sawTornLine) {
-      if (line.bytes.some((byte) => byte !== 0)) throw damageAt(path, intactBytes);
-      continue;
-    }
-    const value = decodeLine(line);
-    if (value === undefined) {
-      if (!couldBeTorn(line)) throw damageAt(path, intactBytes);
-      sawTornLine = true;
-      continue;
-    }
-    if (Array.isArray(value) === (intactBytes === 0)) throw damageAt(path, intactBytes);
-    if (Array.isArray(value)) {
-      for (const change of value) table.apply(change);
-    } else {
-      checkFormat(path, value);
-      table.lastSeq = value.lastSeq;
-    }
-    intactBytes += line.bytes.length;
+/** Undefined if it is damaged. */
+export async function readHeader(path: string): Promise<Header | undefined> {
+  const file = await open(path);
+  try {
+    const { value: line } = await readLines(file).next();
+    const value = line && decodeLine(line);
+    if (!value || Array.isArray(value)) return undefined;
+    checkFormat(path, value);
+    return value;
+  } finally {
+    await file.close();
   }
-  // The header is written atomically, so a journal without one has lost its content.
-  if (intactBytes === 0) throw damageAt(path, 0);
-  return { table, intactBytes };
+}
+
+export function applyHeader(table: JobTable, { lastSeq = 0, folderId = "", moves = 0, isPaused = false }: Header): void {
+  Object.assign(table, { lastSeq, folderId, moves, isPaused });
+}
+
+/** Reads a journal without changing it. Its owner may be writing meanwhile. */
+export async function replayJournal(
+  path: string,
+  table = new JobTable(),
+  apply = (changes: Change[]): void | Promise<void> => {
+    for (const change of changes) table.apply(change);
+  },
+): Promise<{ table: JobTable } & JournalEnd> {
+  const file = await open(path);
+  let intactBytes = 0;
+  /** Resolves to the length of the torn write at the end, or to undefined if it met damage. */
+  const readOn = async (): Promise<number | undefined> => {
+    let tornBytes: number | undefined;
+    for await (const line of readLines(file, intactBytes)) {
+      // Each write is synced before the next begins, so only zeros can follow a torn one.
+      if (tornBytes !== undefined) return isBlank(line) ? tornBytes : undefined;
+      const value = decodeLine(line);
+      if (value === undefined) {
+        if (!couldBeTorn(line)) return undefined;
+        tornBytes = isBlank(line) ? 0 : line.bytes.length;
+        continue;
+      }
+      if (Array.isArray(value) === (intactBytes === 0)) return undefined;
+      if (Array.isArray(value)) {
+        await apply(value);
+      } else {
+        checkFormat(path, value);
+        applyHeader(table, value);
+      }
+      intactBytes += line.bytes.length;
+    }
+    return tornBytes ?? 0;
+  };
+  try {
+    // A line that was being written as it was read looks damaged, but only once.
+    for (let doubtedAt = -1; doubtedAt !== intactBytes; ) {
+      doubtedAt = intactBytes;
+      const tornBytes = await readOn();
+      // The header is written atomically, so a journal without one has lost its content.
+      if (tornBytes !== undefined && intactBytes > 0) return { table, intactBytes, tornBytes };
+    }
+    throw damageAt(path, intactBytes);
+  } finally {
+    await file.close();
+  }
 }

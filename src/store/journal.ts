@@ -1,94 +1,87 @@
-import { constants, existsSync } from "node:fs";
-import { type FileHandle, open, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { createReadStream, existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import type { Adapter } from "lowdb";
-import { warn } from "../../actors/basics/errors.js";
 import type { Change } from "../jobs/records.js";
-import { Replacement, syncDirectory } from "../system/durable-files.js";
+import { Replacement } from "../system/durable-files.js";
+import { Turns } from "../system/turns.js";
 import type { JobTable } from "./job-table.js";
-import { damageAt, decodeLine, encodeHeader, encodeLine, readLines, replayJournal } from "./journal-format.js";
+import { JournalFile } from "./journal-file.js";
+import { encodeLine, type JournalEnd, replayJournal } from "./journal-format.js";
+import { snapshotOf } from "./snapshot.js";
 
-const BYTES_READ_PER_LINE = 256 * 1024;
+// Room for a stop, an end and a delete of each job in the working set, within bounds.
+const LEAST_RESERVE_BYTES = 64 * 1024;
+const RESERVE_BYTES_PER_JOB = 128;
+const MOST_RESERVE_BYTES = 4 * 1024 * 1024;
+
+const reserveFor = ({ size }: JobTable): number =>
+  Math.min(LEAST_RESERVE_BYTES + RESERVE_BYTES_PER_JOB * size, MOST_RESERVE_BYTES);
 
 export interface StoreData {
   table: JobTable;
   /** The changes that the next write must make durable. */
   unsaved: readonly Change[];
+  /** Whether they may take the room that is kept for a full disk. */
+  mayUseReserve?: boolean;
 }
 
 /** A lowdb adapter that appends what changed and syncs it, where lowdb's own would rewrite everything and not sync. */
 export class Journal implements Adapter<StoreData> {
   readonly #path: string;
-  #handle: FileHandle | undefined;
-  #intactBytes = 0;
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
+  /** Only its end is known between a compaction and the opening of the new file. */
+  #file: JournalFile | JournalEnd = { intactBytes: 0, tornBytes: 0 };
 
   constructor(path: string) {
     this.#path = path;
   }
 
+  get bytes(): number {
+    return this.#file.intactBytes;
+  }
+
   async read(): Promise<StoreData> {
     await rm(`${this.#path}.next`, { force: true });
-    const { table, intactBytes } = await replayJournal(this.#path);
-    this.#intactBytes = intactBytes;
-    await this.#reopen();
+    const { table, ...end } = await replayJournal(this.#path);
+    this.#file = await JournalFile.open(this.#path, end);
     return { table, unsaved: [] };
   }
 
-  write({ unsaved }: StoreData): Promise<void> {
-    return this.#inTurn(async () => {
-      const line = encodeLine(unsaved);
-      const handle = this.#handle ?? (await this.#reopen());
-      try {
-        for (let done = 0; done < line.length; ) {
-          done += (await handle.write(line, done, line.length - done, this.#intactBytes + done)).bytesWritten;
-        }
-        this.#intactBytes += line.length;
-      } catch (error) {
-        // A refused change must not come back after a restart. If this fails too, the next write tries again.
-        await this.#reopen().catch((cause) => warn("cut a refused write off the journal", cause));
-        throw error;
-      }
+  write({ table, unsaved, mayUseReserve }: StoreData): Promise<void> {
+    return this.#turns.take(async () => {
+      await (await this.#opened()).append(encodeLine(unsaved), mayUseReserve ? 0 : reserveFor(table));
     });
   }
 
-  /** Rewrites the journal without the given jobs. Writes go on meanwhile, and wait only while the last few are copied. */
-  async compact(deletedSeqs: ReadonlySet<number>, lastSeq: number): Promise<void> {
+  /**
+   * Rewrites the journal as the table, which must show every write so far. Writes go on meanwhile, and wait only while
+   * those are copied.
+   */
+  async compact(table: JobTable): Promise<void> {
+    const [lines, start] = [snapshotOf(table), this.bytes];
     const next = await Replacement.begin(this.#path);
-    let nextBytes = 0;
-    const append = (line: Buffer): Promise<void> => {
-      nextBytes += line.length;
-      return next.append(line);
+    let intactBytes = 0;
+    const append = (bytes: Buffer): Promise<void> => {
+      intactBytes += bytes.length;
+      return next.append(bytes);
     };
-    const copy = async (start: number, end: number): Promise<void> => {
-      let kept: Change[] = [];
-      let readFrom = start;
-      for await (const line of readLines(this.#path, start, end)) {
-        if (line.offset === 0) continue;
-        const changes = decodeLine<Change[]>(line);
-        if (!changes) throw damageAt(this.#path, line.offset);
-        for (const change of changes) if (!deletedSeqs.has(change[1])) kept.push(change);
-        const readTo = line.offset + line.bytes.length;
-        if (readTo - readFrom < BYTES_READ_PER_LINE) continue;
-        if (kept.length > 0) await append(encodeLine(kept));
-        readFrom = readTo;
-        kept = [];
-      }
-      await append(encodeLine(kept));
-    };
-
     try {
-      await append(encodeHeader(lastSeq));
-      const copiedBytes = this.#intactBytes;
-      await copy(0, copiedBytes);
+      for (const line of lines) await append(line);
       await next.sync();
-      await this.#inTurn(async () => {
-        await copy(copiedBytes, this.#intactBytes);
+      await this.#turns.take(async () => {
+        const old = await this.#opened();
+        old.check();
+        if (this.bytes > start)
+          for await (const chunk of createReadStream(this.#path, { start, end: this.bytes - 1 })) await append(chunk);
+        await next.append(Buffer.alloc(reserveFor(table)));
         try {
           await next.commit();
         } finally {
-          if (!existsSync(`${this.#path}.next`)) this.#intactBytes = nextBytes;
-          await this.#closeHandle();
+          if (!existsSync(`${this.#path}.next`)) {
+            this.#file = { intactBytes, tornBytes: 0 };
+            await old.close();
+            await this.#opened();
+          }
         }
       });
     } catch (error) {
@@ -98,33 +91,11 @@ export class Journal implements Adapter<StoreData> {
   }
 
   close(): Promise<void> {
-    return this.#inTurn(() => this.#closeHandle());
+    return this.#turns.take(async () => (this.#file instanceof JournalFile ? this.#file.close() : undefined));
   }
 
-  #inTurn<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.#turn.then(work, work);
-    this.#turn = result;
-    return result;
-  }
-
-  /** Opens the file cut back to what is known to be intact. With O_DSYNC, a write and its sync are one call. */
-  async #reopen(): Promise<FileHandle> {
-    await this.#closeHandle();
-    const handle = await open(this.#path, constants.O_WRONLY | constants.O_DSYNC);
-    try {
-      await handle.truncate(this.#intactBytes);
-      await Promise.all([handle.datasync(), syncDirectory(dirname(this.#path))]);
-    } catch (error) {
-      await handle.close();
-      throw error;
-    }
-    this.#handle = handle;
-    return handle;
-  }
-
-  async #closeHandle(): Promise<void> {
-    const handle = this.#handle;
-    this.#handle = undefined;
-    await handle?.close();
+  async #opened(): Promise<JournalFile> {
+    if (!(this.#file instanceof JournalFile)) this.#file = await JournalFile.open(this.#path, this.#file);
+    return this.#file;
   }
 }

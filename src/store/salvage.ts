@@ -1,14 +1,20 @@
 import { existsSync } from "node:fs";
 import { link, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { TroupeError } from "../../actors/basics/errors.js";
+import { orIf, TroupeError } from "../../actors/basics/errors.js";
 import { failures } from "../../machines/failures.js";
-import { isFinal } from "../../machines/statuses.js";
-import type { Change, JobRecord } from "../jobs/records.js";
-import { PRIVATE_FILE, Replacement } from "../system/durable-files.js";
+import type { Change } from "../jobs/records.js";
+import { PRIVATE_FILE, replaceFile } from "../system/durable-files.js";
 import { lockFolder } from "./folder-lock.js";
-import { JobTable } from "./job-table.js";
-import { checkFormat, decodeLine, encodeHeader, encodeLine, JOURNAL_FILE, readLines } from "./journal-format.js";
+import { History } from "./history/history.js";
+import type { HistoryRepair } from "./history/repair.js";
+import type { Summary } from "./history/schema.js";
+import { HistoryThread } from "./history/thread.js";
+import { encodeHeader, encodeLine, FORMAT, JOURNAL_FILE, readHeader } from "./journal-format.js";
+import { JournalSalvager } from "./journal-salvager.js";
+import { LOGS_FOLDER } from "./logs/log-path.js";
+import { newFolderId } from "./migrate.js";
+import { StoredJobs } from "./stored-jobs.js";
 
 export interface SalvageReport {
   keptJobs: number;
@@ -16,78 +22,73 @@ export interface SalvageReport {
   damagedLines: number;
   /** Jobs whose fate may have been in a damaged line. They are now FAILED as lost, so that none runs twice. */
   lostJobIds: string[];
-  /** Where the damaged journal now is. Null if nothing was damaged, and nothing was changed. */
+  /** Where the damaged journal now is. Null if it was not damaged, and was not changed. */
   backupPath: string | null;
+  /** What became of the database of finished jobs. Null if it was not damaged, and was not changed. */
+  history: HistoryRepair | null;
 }
 
-/** Rebuilds a damaged state folder's journal from its intact lines. No runtime may have the folder open. */
+/** Rebuilds a damaged state folder from what is intact of its journal and history. No runtime may have it open. */
 export async function salvage(stateDir: string): Promise<SalvageReport> {
   const folder = resolve(stateDir);
-  if (!existsSync(join(folder, "logs")) && !existsSync(join(folder, JOURNAL_FILE))) {
+  if (!existsSync(join(folder, LOGS_FOLDER)) && !existsSync(join(folder, JOURNAL_FILE))) {
     throw new TroupeError("INVALID_INPUT", `${folder} is not a state folder. Check the path.`, { field: "stateDir" });
   }
   const lock = await lockFolder(folder);
   try {
-    return await rebuild(join(folder, JOURNAL_FILE));
+    return await rebuild(folder);
   } finally {
     await lock.release();
   }
 }
 
-async function rebuild(path: string): Promise<SalvageReport> {
+async function rebuild(stateDir: string): Promise<SalvageReport> {
+  const path = join(stateDir, JOURNAL_FILE);
   await writeFile(path, "", { flag: "a", mode: PRIVATE_FILE });
-  const table = new JobTable();
-  const lines: Buffer[] = [];
-  let hasHeader = false;
-  let damagedLines = 0;
-  let lastSeqBeforeDamage = 0;
-  let lastSeq = 0;
-  let applied: Change[] = [];
-  const apply = (change: Change): void => {
-    lastSeq = Math.max(lastSeq, change[1]);
-    if (table.apply(change)) applied.push(change);
-  };
+  const header = await readHeader(path);
+  const history = new History(stateDir, { keepsConnection: false });
+  const summary = await summaryIfReadable(history);
+  // Such a journal has every job, and stays of format 1, to be migrated when the folder is next opened.
+  const standsAlone = header?.format !== FORMAT && (summary?.isDraft ?? !existsSync(history.path));
+  const folderId = header?.folderId ?? summary?.folderId ?? newFolderId();
 
-  for await (const line of readLines(path)) {
-    const value = decodeLine(line);
-    if (value === undefined) {
-      damagedLines++;
-      lastSeqBeforeDamage = lastSeq;
-    } else if (Array.isArray(value)) {
-      for (const change of value)
-        for (const step of [...stepsLeadingTo(change, table.withSeq(change[1])), change]) apply(step);
-      lines.push(encodeLine(applied));
-      applied = [];
-    } else {
-      checkFormat(path, value);
-      hasHeader = true;
-      lastSeq = value.lastSeq;
-    }
-  }
-  if (hasHeader && damagedLines === 0) return { keptJobs: table.size, damagedLines, lostJobIds: [], backupPath: null };
+  const reading = await JournalSalvager.read(path, { forgetsFinished: standsAlone });
+  const { table, damagedLines } = reading;
+  const repair = standsAlone ? null : await repairHistory(stateDir, folderId, table.moves);
+  table.folderId = folderId;
+  const jobs = new StoredJobs(stateDir, table, new History(stateDir, { keepsConnection: false }));
+  const moved = standsAlone ? [] : findMoved(jobs);
+  const keptJobs = Object.values(jobs.counts).reduce((sum, count) => sum + count, reading.forgottenJobs);
+  if (damagedLines === 0 && (header?.format === FORMAT || (header && standsAlone)))
+    return { keptJobs, damagedLines, lostJobIds: [], backupPath: null, history: repair };
 
-  const lostSeqs = (job: JobRecord): boolean =>
-    job.afterSeqs?.some((seq) => !table.withSeq(seq) && !table.deletedSeqs.has(seq)) === true;
-  const uncertain = [...table.oldestFirst()].filter(
-    (job) => !isFinal(job.status) && (job.seq <= lastSeqBeforeDamage || lostSeqs(job)),
-  );
+  const uncertain = reading.uncertainJobs((seq) => jobs.withSeq(seq) !== undefined);
   const failure = failures.lost("part of its record was in a damaged part of the journal.");
-  for (const { seq } of uncertain) apply(["end", seq, "FAILED", { at: Date.now(), failure }]);
-
+  const last = uncertain.map(({ seq }): Change => ["end", seq, "FAILED", { at: Date.now(), failure }]);
+  if (jobs.summary) last.push(["moved", 0, jobs.summary.moves, moved]);
+  const { lastSeq } = table;
+  async function* lines(): AsyncGenerator<Buffer> {
+    yield standsAlone ? encodeLine({ format: 1, lastSeq }) : encodeHeader({ ...header, lastSeq, folderId });
+    yield* new JournalSalvager({ forgetsFinished: standsAlone }).intactLines(path);
+    yield encodeLine(last);
+  }
   const backupPath = `${path}.damaged-${Date.now()}`;
   await link(path, backupPath);
-  const next = await Replacement.begin(path);
-  for (const line of [encodeHeader(lastSeq), ...lines, encodeLine(applied)]) await next.append(line);
-  await next.commit();
-  return { keptJobs: table.size, damagedLines, lostJobIds: uncertain.map(({ id }) => id), backupPath };
+  await replaceFile(path, lines());
+  return { keptJobs, damagedLines, lostJobIds: uncertain.map(({ id }) => id), backupPath, history: repair };
 }
 
-/** A success is kept even if the admission and start before it were damaged. */
-function stepsLeadingTo(change: Change, job: JobRecord | undefined): Change[] {
-  if (change[0] !== "end" || change[2] !== "SUCCEEDED" || job?.status !== "PENDING") return [];
-  const [, seq, , { at }] = change;
-  return [
-    ["admit", seq, at, "salvaged"],
-    ["start", seq, at],
-  ];
+async function summaryIfReadable(history: History): Promise<Summary | undefined> {
+  return (async () => history.summary())().catch(orIf(undefined, "STATE_DAMAGED"));
+}
+
+async function repairHistory(stateDir: string, folderId: string, leastMoves: number): Promise<HistoryRepair | null> {
+  const thread = new HistoryThread({ stateDir, folderId, isDraft: false, isDurable: true });
+  return (await thread.call("repair", leastMoves).finally(() => thread.close())) ?? null;
+}
+
+/** The line that told of any move may be among the damaged ones, so every job is looked for. */
+function findMoved(jobs: StoredJobs): number[] {
+  jobs.table.moves = 0;
+  return jobs.catchUp();
 }

@@ -3,69 +3,87 @@ import { chmod, mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises"
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
-import type { JobRecord } from "../jobs/records.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "../system/durable-files.js";
+import { MARKER_FILE } from "./file-lock.js";
 import { lockFolder } from "./folder-lock.js";
+import { FolderWatch } from "./folder-watch.js";
+import { FINISHED_VALUES_FOLDER, VALUES_FOLDER } from "./history/job-files.js";
+import { HISTORY_FILE } from "./history/schema.js";
 import { damageAt, encodeHeader, JOURNAL_FILE } from "./journal-format.js";
+import { LOGS_FOLDER } from "./logs/log-path.js";
+import { migrateIfOld, newFolderId } from "./migrate.js";
+
+/** Those without which something acknowledged would be lost. The journal looks after itself. */
+const VITAL_PARTS = [
+  MARKER_FILE,
+  LOGS_FOLDER,
+  VALUES_FOLDER,
+  FINISHED_VALUES_FOLDER,
+  HISTORY_FILE,
+  `${HISTORY_FILE}-wal`,
+  "launchers",
+];
 
 /** The folder that a runtime owns. */
 export interface StateFolder {
   readonly path: string;
   /** A temporary folder has no journal, and goes when its runtime does. */
   readonly isTemporary: boolean;
+  /** Throws if it or a part of it has been deleted, moved, replaced or made read-only. */
+  check(): void;
   release(): Promise<void>;
 }
-
-/** Names a job's files. Ids stay out of paths: they may be long, differ only in case, or be used again. */
-export function fileKeyOf(job: JobRecord): string {
-  return `${job.seq}-${job.submittedAt.toString(36)}`;
-}
-
-export function logPathOf(stateDir: string, job: JobRecord): string {
-  return logPathOfKey(stateDir, fileKeyOf(job));
-}
-
-export const logPathOfKey = (stateDir: string, fileKey: string): string => `${stateDir}/logs/${fileKey}.log`;
 
 export async function openStateFolder(stateDir: string | undefined): Promise<StateFolder> {
   try {
     return await (stateDir === undefined ? openTemporary() : openDurable(resolve(stateDir)));
   } catch (cause) {
     if (cause instanceof TroupeError) throw cause;
-    const message = `Could not open the state folder (${messageOf(cause)}). Set stateDir to a folder that you can write to.`;
+    const message = `Could not open the state folder (${messageOf(cause)}). Set stateDir to a folder that you can write to, on a disk with room.`;
     throw new TroupeError("STATE_WRITE_FAILED", message, { cause, field: "stateDir" });
   }
 }
 
+/** Jobs' secrets must not be committed by a `git add .` in the folder above. */
+export async function hideFromGit(path: string): Promise<void> {
+  await writeFile(join(path, ".gitignore"), "*\n", { flag: "wx", mode: PRIVATE_FILE }).catch(orIf(undefined, "EEXIST"));
+}
+
+function watched(path: string, isTemporary: boolean, release: () => Promise<void>): StateFolder {
+  const watch = new FolderWatch(path, VITAL_PARTS);
+  return { path, isTemporary, check: () => watch.check(), release: () => release().finally(() => watch.close()) };
+}
+
 async function openTemporary(): Promise<StateFolder> {
   const path = await mkdtemp(resolve(tmpdir(), "troupe-"));
-  await mkdir(join(path, "logs"), { mode: PRIVATE_DIRECTORY });
-  return { path, isTemporary: true, release: () => rm(path, { recursive: true, force: true }) };
+  await mkdir(join(path, LOGS_FOLDER), { mode: PRIVATE_DIRECTORY });
+  return watched(path, true, () => rm(path, { recursive: true, force: true }));
 }
 
 async function openDurable(path: string): Promise<StateFolder> {
-  const logs = join(path, "logs");
   const firstCreated = await mkdir(path, { recursive: true, mode: PRIVATE_DIRECTORY });
   if (firstCreated) await syncDirectory(dirname(firstCreated));
   // An empty folder was made for us. One that holds other things keeps its mode, and our files are private anyway.
-  else if ((await readdir(path)).length === 0)
+  if (firstCreated || (await readdir(path)).length === 0) {
     await chmod(path, PRIVATE_DIRECTORY).catch(orIf(undefined, "EPERM", "ENOTSUP"));
+    await hideFromGit(path);
+  }
+  await mkdir(join(path, LOGS_FOLDER), { recursive: true, mode: PRIVATE_DIRECTORY });
 
-  await mkdir(logs, { recursive: true, mode: PRIVATE_DIRECTORY });
-  const journal = join(path, JOURNAL_FILE);
-  const marker = join(path, ".journaled");
-
-  const lock = await lockFolder(path);
+  const lock = await lockFolder(path, () => ensureJournal(path));
   try {
-    if (!existsSync(journal)) {
-      // History that has gone missing must not pass for an empty store.
-      if (existsSync(marker)) throw damageAt(journal, 0);
-      await replaceFile(journal, encodeHeader());
-    }
-    await writeFile(marker, "", { flag: "a", mode: PRIVATE_FILE });
+    await migrateIfOld(path);
   } catch (error) {
     await lock.release();
     throw error;
   }
-  return { path, isTemporary: false, release: () => lock.release() };
+  return watched(path, false, () => lock.release());
+}
+
+async function ensureJournal(stateDir: string): Promise<void> {
+  const journal = join(stateDir, JOURNAL_FILE);
+  if (existsSync(journal)) return;
+  // History that has gone missing must not pass for an empty store.
+  if ([MARKER_FILE, HISTORY_FILE].some((name) => existsSync(join(stateDir, name)))) throw damageAt(journal, 0);
+  await replaceFile(journal, encodeHeader({ folderId: newFolderId() }));
 }

@@ -1,22 +1,15 @@
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf, TroupeError } from "../../actors/basics/errors.js";
-import { decodeValue } from "../../actors/user-code/values.js";
-import type { StoredValue } from "../../machines/job-spec.js";
+import { orIf, TroupeError } from "../../actors/basics/errors.js";
 import type { LargeValue } from "../jobs/function-submission.js";
-import { type JobRecord, openAttemptOf } from "../jobs/records.js";
+import { type JobRecord, openAttemptOf, valueFilesOf } from "../jobs/records.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../system/durable-files.js";
+import { FINISHED_VALUES_FOLDER, VALUES_FOLDER } from "./history/job-files.js";
 import type { StateFolder } from "./state-folder.js";
 
 const WRITES_AT_ONCE = 8;
 
-export const valuesDirectoryOf = (stateDir: string): string => join(stateDir, "values");
-
-export const fileOf = (value: StoredValue | undefined): string | undefined =>
-  typeof value === "object" && "file" in value ? value.file : undefined;
-
-const filesOf = ({ spec, ending }: JobRecord): string[] =>
-  spec.module === undefined ? [] : [spec.args, ending?.result].flatMap((value) => fileOf(value) ?? []);
+export const valuesDirectoryOf = (stateDir: string): string => join(stateDir, VALUES_FOLDER);
 
 /** The files of large arguments and results. Each belongs to one job. An attempt's own are named after its token. */
 export class ValueFiles {
@@ -46,6 +39,7 @@ export class ValueFiles {
 
   async #save(left: LargeValue[]): Promise<void> {
     this.#staged.clear();
+    this.#folder.check();
     const flush = !this.#folder.isTemporary;
     const saveSome = async (): Promise<void> => {
       for (let value = left.pop(); value; value = left.pop()) {
@@ -57,27 +51,17 @@ export class ValueFiles {
     if (flush) await syncDirectory(this.directory);
   }
 
-  async read(file: string): Promise<Buffer> {
-    try {
-      return await readFile(join(this.directory, file));
-    } catch (cause) {
-      if (codeOf(cause) !== "ENOENT") throw cause;
-      const message = "The job's large values are gone: it was deleted, or its runtime had no stateDir and is closed.";
-      throw new TroupeError("JOB_NOT_FOUND", message, { cause });
-    }
-  }
-
-  async load(value: StoredValue): Promise<unknown> {
-    return decodeValue(typeof value === "object" && "file" in value ? await this.read(value.file) : value);
+  /** It is looked for in the order in which a move takes it from place to place. */
+  async read(file: string, fromHistory: () => Buffer | undefined): Promise<Buffer> {
+    const readIn = (folder: string) => readFile(join(this.#folder.path, folder, file)).catch(orIf(undefined, "ENOENT"));
+    const bytes = (await readIn(VALUES_FOLDER)) ?? (await readIn(FINISHED_VALUES_FOLDER)) ?? fromHistory();
+    if (bytes) return bytes;
+    const message = "The job's large values are gone: it was deleted, or its runtime had no stateDir and is closed.";
+    throw new TroupeError("JOB_NOT_FOUND", message);
   }
 
   async remove(files: readonly string[]): Promise<void> {
     await Promise.all(files.map((file) => rm(join(this.directory, file), { force: true })));
-  }
-
-  removeOf(job: JobRecord): Promise<void> | undefined {
-    const files = filesOf(job);
-    return files.length > 0 ? this.remove(files) : undefined;
   }
 
   /** Makes the folder, and removes what a crash left in it that no job has. */
@@ -85,7 +69,7 @@ export class ValueFiles {
     await mkdir(this.directory, { recursive: true, mode: PRIVATE_DIRECTORY });
     const present = await readdir(this.directory);
     if (present.length === 0) return;
-    const needed = new Set([...jobs].flatMap((job) => [...filesOf(job), openAttemptOf(job)?.token]));
+    const needed = new Set([...jobs].flatMap((job) => [...valueFilesOf(job), openAttemptOf(job)?.token]));
     // The folder may have been the user's before it was ours.
     const isOurs = (name: string): boolean => /^[0-9a-z]{20,}\.(args|result|outcome|progress)$/.test(name);
     await this.remove(present.filter((name) => isOurs(name) && !needed.has(name) && !needed.has(name.split(".")[0])));

@@ -56,10 +56,11 @@ export class Replacement {
   }
 }
 
-export async function replaceFile(path: string, content: Buffer | string): Promise<void> {
+export async function replaceFile(path: string, content: Buffer | string | Iterable<Buffer> | AsyncIterable<Buffer>): Promise<void> {
   const replacement = await Replacement.begin(path);
   try {
-    await replacement.append(content);
+    const isWhole = typeof content === "string" || Buffer.isBuffer(content);
+    for await (const part of isWhole ? [content] : content) await replacement.append(part);
     await replacement.commit();
   } catch (error) {
     await replacement.discard();

@@ -1,5 +1,6 @@
-import { type FileHandle, open } from "node:fs/promises";
+import { open } from "node:fs/promises";
 import type { LogPart } from "../../../machines/job-events.js";
+import type { OpenLog } from "./open-log.js";
 
 const MESSAGE_LINES = 10;
 const MESSAGE_BYTES = 20_000;
@@ -7,13 +8,14 @@ const SCAN_CHUNK_BYTES = 32 * 1024;
 const NEWLINE = 0x0a;
 
 /** Where the last `count` lines between two offsets begin. It reads backwards, so the size of the log does not matter. */
-export async function startOfLastLines(file: FileHandle, count: number, start: number, end: number): Promise<number> {
+export async function startOfLastLines(file: OpenLog, count: number, start: number, end: number): Promise<number> {
   if (count === 0) return end;
   let remaining = count;
   // The last byte belongs to the last line, whether or not it is a newline.
   for (let to = end - 1; to > start; to -= SCAN_CHUNK_BYTES) {
     const from = Math.max(start, to - SCAN_CHUNK_BYTES);
-    const { buffer } = await file.read(Buffer.alloc(to - from), 0, to - from, from);
+    const buffer = Buffer.alloc(to - from);
+    await file.read(buffer, 0, buffer.length, from);
     for (let at = buffer.length - 1; at >= 0; at--) {
       if (buffer[at] === NEWLINE && --remaining === 0) return from + at + 1;
     }

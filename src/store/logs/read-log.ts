@@ -1,9 +1,8 @@
-import { constants, watch } from "node:fs";
-import { type FileHandle, open } from "node:fs/promises";
+import { watch } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
-import { codeOf } from "../../../actors/basics/errors.js";
-import { PRIVATE_FILE } from "../../system/durable-files.js";
+import { unless } from "../../../actors/basics/errors.js";
 import { startOfLastLines } from "./last-lines.js";
+import { type LogSource, openLog, pathOfLog } from "./open-log.js";
 
 const CHUNK_BYTES = 64 * 1024;
 
@@ -18,8 +17,8 @@ export interface LogRange {
 export interface Growth {
   /** Whether it has stopped for good. Throws if the follower should give up. */
   isOver(): boolean;
-  /** Calls back whenever `isOver` may have changed, until the returned function is called. */
-  subscribe(listener: () => void): () => void;
+  /** Calls back whenever `isOver` may have changed, or with a reason to give up, until the returned function is called. */
+  subscribe(listener: (fault?: Error) => void): () => void;
 }
 
 /**
@@ -27,15 +26,16 @@ export interface Growth {
  * With `growth` it follows the file, woken by the file system rather than by a timer.
  */
 export async function* readLog(
-  path: string,
+  source: LogSource,
   range: LogRange,
   { growth, signal }: { growth?: Growth; signal?: AbortSignal } = {},
 ): AsyncGenerator<Buffer, void> {
   const isGrowing = growth !== undefined && !growth.isOver();
-  const file = await openLog(path, isGrowing);
+  const file = await openLog(source, isGrowing);
   if (!file) return;
 
   let hasChanged = false;
+  let fault: Error | undefined;
   let wake = (): void => {};
   const onChange = (): void => {
     hasChanged = true;
@@ -44,11 +44,16 @@ export async function* readLog(
   const cleanups: (() => void)[] = [];
   try {
     if (isGrowing) {
-      cleanups.push(growth.subscribe(onChange));
+      cleanups.push(growth.subscribe((reason) => {
+ fault ??= reason;
+ onChange();
+ }));
       signal?.addEventListener("abort", onChange);
       cleanups.push(() => signal?.removeEventListener("abort", onChange));
-      const watcher = watch(path, { persistent: false }, onChange).on("error", onChange);
-      cleanups.push(() => watcher.close());
+      // The job may have ended, and its log moved into the history, since the file was opened.
+      const watcher = unless(["ENOENT"], () => watch(pathOfLog(source), { persistent: false }, onChange));
+      watcher?.on("error", onChange);
+      cleanups.push(() => watcher?.close());
     }
     const sizeAtOpen = Math.min((await file.stat()).size, range.end ?? Number.POSITIVE_INFINITY);
     const end = (): number => (isGrowing ? (range.end ?? Number.POSITIVE_INFINITY) : sizeAtOpen);
@@ -70,6 +75,8 @@ export async function* readLog(
         yield Buffer.from(scratch.subarray(0, bytesRead));
       } else if (isLastRead) {
         return;
+      } else if (fault) {
+        throw fault;
       } else if (!hasChanged) {
         await new Promise<void>((resolve) => {
           wake = resolve;
@@ -82,20 +89,23 @@ export async function* readLog(
   }
 }
 
-export async function sizeOfLog(path: string, { start, end = Number.POSITIVE_INFINITY }: LogRange): Promise<number> {
-  const file = await openLog(path, false);
+export async function sizeOfLog(source: LogSource, { start, end = Number.POSITIVE_INFINITY }: LogRange): Promise<number> {
+  const file = await openLog(source, false);
   if (!file) return 0;
   const { size } = await file.stat().finally(() => file.close());
   return Math.max(0, Math.min(size, end) - start);
 }
 
-/** A job that has printed nothing may have no file. A follower creates it, to have something to watch. */
-async function openLog(path: string, create: boolean): Promise<FileHandle | undefined> {
+/** How much of the range comes before its last `tail` lines. */
+export async function bytesBeforeTail(source: LogSource, range: LogRange): Promise<number> {
+  const { start, tail, end = Number.POSITIVE_INFINITY } = range;
+  const file = tail === undefined ? undefined : await openLog(source, false);
+  if (!file) return 0;
   try {
-    return await open(path, constants.O_RDONLY | (create ? constants.O_CREAT : 0), PRIVATE_FILE);
-  } catch (error) {
-    if (codeOf(error) === "ENOENT") return undefined;
-    throw error;
+    const { size } = await file.stat();
+    return (await startOfLastLines(file, tail as number, start, Math.max(start, Math.min(size, end)))) - start;
+  } finally {
+    await file.close();
   }
 }
 

@@ -1,0 +1,62 @@
+import { mkdirSync, readFileSync, renameSync, statSync, unlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { NO_SUCH_PATH, unless } from "../../../actors/basics/errors.js";
+import { PRIVATE_DIRECTORY, syncDirectoryNow } from "../../system/durable-files.js";
+import { fileKeyOf, logPathOfKey } from "../logs/log-path.js";
+import type { JobRow } from "./rows.js";
+import { LOG_NAME } from "./schema.js";
+
+export const VALUES_FOLDER = "values";
+/** The large values of jobs in the history lie apart, so that opening need not list them. */
+export const FINISHED_VALUES_FOLDER = "values/finished";
+
+const LARGEST_MOVED_FILE_BYTES = 64 * 1024;
+
+/** A file to be removed, or renamed, once its job is in the history. Paths count from the state folder. */
+export type LooseFile = [path: string, newPath: string | null];
+
+/** Gathers the logs and values of the jobs of one move. */
+export class JobFiles {
+  readonly small: [seq: number, name: string, bytes: Buffer][] = [];
+  readonly loose: LooseFile[] = [];
+  bytes = 0;
+  readonly #stateDir: string;
+
+  constructor(stateDir: string) {
+    this.#stateDir = stateDir;
+  }
+
+  add([seq, , , submittedAt, , , , , valueFiles = []]: JobRow): void {
+    this.#take(seq, LOG_NAME, logPathOfKey(".", fileKeyOf({ seq, submittedAt })));
+    for (const name of valueFiles) {
+      const path = `${VALUES_FOLDER}/${name}`;
+      if (!this.#take(seq, name, path)) this.loose.push([path, `${FINISHED_VALUES_FOLDER}/${name}`]);
+    }
+  }
+
+  /** Returns false for a file that is missing, large or unreadable, and so stays as it is. */
+  #take(seq: number, name: string, path: string): boolean {
+    const fullPath = `${this.#stateDir}/${path}`;
+    const bytes = unless(NO_SUCH_PATH, () => {
+      const stats = statSync(fullPath, { throwIfNoEntry: false });
+      return stats?.isFile() && stats.size <= LARGEST_MOVED_FILE_BYTES ? readFileSync(fullPath) : undefined;
+    });
+    if (!bytes) return false;
+    if (bytes.length > 0) this.small.push([seq, name, bytes]);
+    this.loose.push([path, null]);
+    this.bytes += bytes.length;
+    return true;
+  }
+}
+
+/** It can be done again after a crash. */
+export function tidyFiles(stateDir: string, files: readonly LooseFile[]): void {
+  const renamedInto = new Set(files.flatMap(([, newPath]) => (newPath ? dirname(join(stateDir, newPath)) : [])));
+  for (const folder of renamedInto) mkdirSync(folder, { recursive: true, mode: PRIVATE_DIRECTORY });
+  for (const [path, newPath] of files) {
+    const from = join(stateDir, path);
+    unless(["ENOENT"], () => (newPath ? renameSync(from, join(stateDir, newPath)) : unlinkSync(from)));
+  }
+  // A value that a power cut put back under its old name would pass for a stray, and be removed.
+  for (const folder of renamedInto) for (const changed of [folder, dirname(folder)]) syncDirectoryNow(changed);
+}

@@ -1,0 +1,118 @@
+import { existsSync, linkSync, renameSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
+import { syncDirectoryNow } from "../../system/durable-files.js";
+import { isDamage } from "./history.js";
+import { columnsOf, RECORD_COLUMNS, type RecordRow, recordOf, rowOf } from "./rows.js";
+import { createHistory, historyPathOf, readSummary, removeDatabase } from "./schema.js";
+import { Connection, type SqlValue } from "./sqlite.js";
+import type { WriterOptions } from "./writer.js";
+
+const ROWS_PER_READ = 200;
+const FILE_COLUMNS = "CAST(seq AS INTEGER), CAST(name AS BLOB), CAST(bytes AS BLOB)";
+
+export interface HistoryRepair {
+  /** How many finished jobs could not be read. Null if not even their number could. */
+  lostJobs: number | null;
+  /** Where the damaged database now is. Null if it was missing, or only out of date. */
+  backupPath: string | null;
+}
+
+function unlessDamaged<Value>(read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (isDamage(error)) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * Checks all of a history, and rebuilds a damaged one from the rows that can be read. Afterwards it is one that a
+ * journal with this folder's id and `leastMoves` accepts. Returns undefined if it already was.
+ */
+export function repairHistory({ stateDir, folderId }: WriterOptions, leastMoves: number): HistoryRepair | undefined {
+  const path = historyPathOf(stateDir);
+  if (!existsSync(path) && leastMoves === 0) return undefined;
+  const next = `${path}.repaired`;
+  const old = existsSync(path) ? unlessDamaged(() => new Connection(path, "ro")) : undefined;
+  let lostJobs: number | null = null;
+  try {
+    const summary = old && unlessDamaged(() => readSummary(old));
+    const isCurrent = summary?.folderId === folderId && summary.moves >= leastMoves;
+    if (old && isCurrent && unlessDamaged(() => isSound(old))) return undefined;
+
+    createHistory(next, { folderId, isDraft: false });
+    const kept = rebuild(old, next, Math.max(leastMoves, summary?.moves ?? 0));
+    if (isCurrent) lostJobs = Math.max(0, Object.values(summary.counts).reduce((sum, n) => sum + n) - kept);
+  } finally {
+    old?.close();
+  }
+  const backupPath = existsSync(path) ? `${path}.damaged-${Date.now()}` : null;
+  if (backupPath) linkSync(path, backupPath);
+  if (backupPath && existsSync(`${path}-wal`)) renameSync(`${path}-wal`, `${backupPath}-wal`);
+  for (const suffix of ["-wal", "-shm"]) rmSync(path + suffix, { force: true });
+  renameSync(next, path);
+  removeDatabase(next);
+  syncDirectoryNow(dirname(path));
+  return { lostJobs, backupPath };
+}
+
+function isSound(database: Connection): boolean {
+  if (database.value("PRAGMA history.integrity_check(1)") !== "ok") return false;
+  for (const row of readableRows<RecordRow>(database, "jobs", RECORD_COLUMNS)) recordOf(row);
+  return true;
+}
+
+/** Returns how many jobs it kept. */
+function rebuild(old: Connection | undefined, path: string, moves: number): number {
+  const database = new Connection(path, "rw");
+  const insert = (table: string, row: SqlValue[]): void =>
+    database.run(`INSERT OR IGNORE INTO ${table} VALUES (${row.map(() => "?")})`, row);
+  try {
+    database.exec("PRAGMA history.journal_mode = OFF");
+    return database.transaction(() => {
+      for (const stored of old ? readableRows<RecordRow>(old, "jobs", RECORD_COLUMNS) : []) {
+        const row = unlessDamaged(() => rowOf(recordOf(stored)));
+        if (row) insert("jobs", columnsOf(row));
+        for (const tag of row?.[7] ?? []) insert("tags", [tag, stored[0]]);
+      }
+      for (const [seq, name, bytes] of old ? readableRows<[number, Buffer, Buffer]>(old, "files", FILE_COLUMNS) : []) {
+        if (database.value("SELECT 1 FROM jobs WHERE seq = ?", [seq])) insert("files", [seq, String(name), bytes]);
+      }
+      for (const row of old ? readableRows<SqlValue[]>(old, "loose_files", "*") : []) insert("loose_files", row);
+      const count = "(SELECT count(*) FROM jobs WHERE status = ?)";
+      const sql = `UPDATE summary SET moves = ?, succeeded = ${count}, failed = ${count}, stopped = ${count}`;
+      database.run(sql, [moves, "SUCCEEDED", "FAILED", "STOPPED"]);
+      return database.value<number>("SELECT count(*) FROM jobs") as number;
+    });
+  } finally {
+    database.close();
+  }
+}
+
+/** A table's rows, but for those on damaged pages. It leaps over damage, and then looks back for where that ended. */
+function* readableRows<Row extends unknown[]>(database: Connection, table: string, columns: string): Generator<Row> {
+  const sql = `SELECT rowid, ${columns} FROM ${table} WHERE rowid >= ? ORDER BY rowid LIMIT ?`;
+  const read = (from: number, limit: number) => unlessDamaged(() => database.rows<[number, ...Row]>(sql, [from, limit]));
+  for (let from = 0; ; ) {
+    const rows = read(from, ROWS_PER_READ) ?? read(from, 1);
+    if (rows?.length === 0) return;
+    for (const [rowid, ...row] of rows ?? []) {
+      yield row as Row;
+      from = Math.max(from, rowid) + 1;
+    }
+    if (rows) continue;
+    let leap = 1;
+    while (!read(from + leap, 1)) {
+      leap *= 2;
+      if (leap > Number.MAX_SAFE_INTEGER) return;
+    }
+    let [bad, good] = [from + Math.floor(leap / 2), from + leap];
+    while (good - bad > 1) {
+      const middle = Math.floor((bad + good) / 2);
+      if (read(middle, 1)) good = middle;
+      else bad = middle;
+    }
+    from = good;
+  }
+}

@@ -1,0 +1,34 @@
+import { writeFileSync } from "node:fs";
+import { PRIVATE_FILE } from "../../system/durable-files.js";
+import { repairHistory } from "./repair.js";
+import type { JobRow } from "./rows.js";
+import { Connection } from "./sqlite.js";
+import { HistoryWriter, type WriterOptions } from "./writer.js";
+
+export type HistoryApi = ReturnType<typeof createHistoryApi>;
+
+/** All work on a history that takes long, as its thread offers it. */
+export function createHistoryApi(options: WriterOptions) {
+  let opened: HistoryWriter | undefined;
+  const writer = (): HistoryWriter => {
+    opened ??= new HistoryWriter(options);
+    return opened;
+  };
+  return {
+    add: (rows: JobRow[]) => writer().add(rows),
+    tidy: () => writer().tidy(),
+    remove: (jobs: [seq: number, tags: string[]][]) => writer().remove(jobs),
+    shrink: () => writer().shrink(),
+    close: () => opened?.close(),
+    repair: (leastMoves: number) => repairHistory(options, leastMoves),
+    copy(from: string, to: string): void {
+      writeFileSync(to, "", { mode: PRIVATE_FILE });
+      const database = new Connection(from, "ro");
+      try {
+        database.run("VACUUM history INTO ?", [to]);
+      } finally {
+        database.close();
+      }
+    },
+  };
+}

@@ -1,0 +1,167 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { codeOf, warn } from "../../actors/basics/errors.js";
+import type { JobRecord } from "../jobs/records.js";
+import { Turns } from "../system/turns.js";
+import { type JobRow, rowOf, tagsOf } from "./history/rows.js";
+import { HistoryThread } from "./history/thread.js";
+import type { JobTable } from "./job-table.js";
+import type { StateFolder } from "./state-folder.js";
+import { type Store, writeErrorOf } from "./store.js";
+import type { StoredJobs } from "./stored-jobs.js";
+
+// Moves share their syncs, and a short program never starts the thread.
+const JOBS_WORTH_MOVING = 4000;
+const LENGTH_WORTH_MOVING = 2_000_000;
+const JOBS_WORTH_MOVING_AT_CLOSE = 100;
+const LONGEST_WAIT_MS = 5000;
+/** How many times what is worth moving may wait, before the jobs are made to wait for the history. */
+const MOST_BACKLOG = 4;
+const ROWS_PER_TURN = 500;
+
+/** How much is waiting to move, where 1 is worth a move. */
+export function backlogOf({ finished, finishedLength }: JobTable): number {
+  return Math.max(finished.size / JOBS_WORTH_MOVING, finishedLength / LENGTH_WORTH_MOVING);
+}
+
+/** The rows of the next move. */
+export async function nextRowsOf(table: JobTable): Promise<JobRow[]> {
+  const rows: JobRow[] = [];
+  let length = 0;
+  for (const job of table.finished) {
+    const row = rowOf(job);
+    length += row[6].length;
+    if (rows.push(row) >= MOST_BACKLOG * JOBS_WORTH_MOVING || length >= MOST_BACKLOG * LENGTH_WORTH_MOVING) break;
+    if (rows.length % ROWS_PER_TURN === 0) await nextTurn();
+  }
+  return rows.sort((a, b) => a[0] - b[0]);
+}
+
+/**
+ * Moves finished jobs from the working set into the history, and makes every other change to it. A job is committed
+ * there first, so a crash leaves it in one place or in both, and `StoredJobs.catchUp` drops the double.
+ */
+export class Mover {
+  readonly #folder: StateFolder;
+  readonly #store: Store;
+  readonly #jobs: StoredJobs;
+  readonly #thread: HistoryThread;
+  readonly #turns = new Turns();
+  #state: "idle" | "moving" | "resting" | "closed" = "idle";
+  #timer: NodeJS.Timeout | undefined;
+  #committing: Promise<unknown> | undefined;
+
+  constructor(folder: StateFolder, store: Store, jobs: StoredJobs) {
+    this.#folder = folder;
+    this.#store = store;
+    this.#jobs = jobs;
+    const { folderId } = store.table;
+    this.#thread = new HistoryThread({ stateDir: folder.path, folderId, isDraft: false, isDurable: !folder.isTemporary });
+  }
+
+  /** Finishes a move or a migration that a crash interrupted. */
+  async open(): Promise<void> {
+    this.#catchUp();
+    const { isDraft, hasLooseFiles } = this.#jobs.summary ?? {};
+    if (isDraft || hasLooseFiles) await this.#thread.call("tidy");
+  }
+
+  /** Called when a job has finished. */
+  plan(): void {
+    if (this.#state !== "idle") return;
+    const backlog = backlogOf(this.#store.table);
+    if (backlog >= 1) void this.#moveInBackground();
+    else if (backlog > 0) this.#timer ??= setTimeout(() => this.#moveInBackground(), LONGEST_WAIT_MS).unref();
+  }
+
+  /** What the store must wait for, lest jobs finish faster than the history takes them and fill the heap. */
+  room(): Promise<unknown> | undefined {
+    return backlogOf(this.#store.table) >= MOST_BACKLOG ? this.#committing : undefined;
+  }
+
+  /** No job moves while `work` is under way. */
+  betweenMoves<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#turns.take(work);
+  }
+
+  /** Deletes jobs from the history, and tells of each part that has gone. Call it between moves. */
+  async remove(jobs: readonly JobRecord[], removed: (jobs: readonly JobRecord[]) => void): Promise<void> {
+    // Or a crash would bring them back, from the journal.
+    const moves = this.#jobs.summary?.moves ?? 0;
+    if (this.#store.table.moves < moves) await this.#store.request([["moved", 0, moves, []]]);
+    await this.#removeInParts(jobs, removed);
+    await this.#thread.call("shrink").catch((error) => warn("shrink the history", error));
+  }
+
+  async close(): Promise<void> {
+    this.#state = "closed";
+    clearTimeout(this.#timer);
+    const { table } = this.#store;
+    const isWorthIt = (): boolean =>
+      !this.#folder.isTemporary && (table.finished.size >= JOBS_WORTH_MOVING_AT_CLOSE || backlogOf(table) >= 1);
+    await this.betweenMoves(async () => {
+      while (isWorthIt()) await this.#move();
+    }).catch((error) => warn("move finished jobs to the history", error));
+    await this.#thread.close().catch((error) => warn("close the history", error));
+  }
+
+  async #moveInBackground(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    this.#state = "moving";
+    const hasMoved = await this.betweenMoves(() => this.#move()).then(
+      () => true,
+      // The journal still has the jobs.
+      (error) => warn("move finished jobs to the history", error),
+    );
+    if (this.#state !== "moving") return;
+    this.#state = hasMoved ? "idle" : "resting";
+    if (hasMoved) this.plan();
+    else this.#timer = setTimeout(() => this.#moveInBackground(), LONGEST_WAIT_MS).unref();
+  }
+
+  async #move(): Promise<void> {
+    const rows = await nextRowsOf(this.#store.table);
+    if (rows.length === 0) return;
+    this.#folder.check();
+    const adding = this.#thread.call("add", rows);
+    this.#committing = Promise.allSettled([adding]);
+    try {
+      const moved = rows.slice(0, await adding).map(([seq]) => seq);
+      this.#jobs.catchUp([]);
+      this.#store.table.forget(moved);
+      this.#store.record(["moved", 0, this.#jobs.summary?.moves as number, moved]);
+    } catch (error) {
+      // The thread may have died after its commit.
+      this.#catchUp();
+      throw error;
+    } finally {
+      this.#committing = undefined;
+    }
+    if (this.#jobs.summary?.hasLooseFiles) await this.#thread.call("tidy");
+  }
+
+  #catchUp(): void {
+    const moved = this.#jobs.catchUp();
+    const moves = this.#jobs.summary?.moves ?? 0;
+    if (moves > this.#store.table.moves) this.#store.record(["moved", 0, moves, moved]);
+  }
+
+  /** On a full disk, only so much fits in the room that the history keeps. */
+  async #removeInParts(jobs: readonly JobRecord[], removed: (jobs: readonly JobRecord[]) => void): Promise<void> {
+    this.#folder.check();
+    try {
+      await this.#thread.call(
+        "remove",
+        jobs.map((job) => [job.seq, tagsOf(job)]),
+      );
+    } catch (error) {
+      if (codeOf(error) !== "SQLITE_FULL" || jobs.length === 1) throw writeErrorOf(error);
+      const half = jobs.length >> 1;
+      await this.#removeInParts(jobs.slice(0, half), removed);
+      return await this.#removeInParts(jobs.slice(half), removed);
+    } finally {
+      this.#jobs.catchUp([]);
+    }
+    removed(jobs);
+  }
+}
