@@ -72,7 +72,7 @@ const cliClient = await build({
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
-  external: [...forNode.external, "./run.js", "./serve.js", "./salvage.js"],
+  external: [...forNode.external, "./run.js", "./serve.js", "./folder-commands.js"],
   define: { "import.meta.url": "__filename" },
 });
 

@@ -46,7 +46,7 @@ export function duration(least: number) {
 }
 
 /** Linux takes no longer argument or environment entry. */
-const MAX_ARGUMENT_BYTES = 131_071;
+export const MAX_ARGUMENT_BYTES = 131_071;
 
 const fitsInArgument = (text: string): boolean =>
   text.length * 3 <= MAX_ARGUMENT_BYTES || Buffer.byteLength(text) <= MAX_ARGUMENT_BYTES;

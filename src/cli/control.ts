@@ -90,7 +90,7 @@ export async function prune(flags: PruneFlags): Promise<void> {
   const { olderThan: maxAgeMs, keep: maxCount, status } = flags;
   if ((maxAgeMs ?? maxCount ?? status ?? flags.all) === undefined)
     throw new CliError("Say which finished jobs to delete: --older-than, --keep, --status or --all.");
-  const deleted = await (await openServer(flags)).prune({ maxAgeMs, maxCount, status });
+  const deleted = await (await openServer(flags)).prune({ maxAgeMs, maxCount, status, all: flags.all });
   await (flags.json ? printJson({ deleted }) : print([`Deleted ${counted(deleted, "job")}.`]));
 }
 

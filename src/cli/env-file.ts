@@ -2,6 +2,8 @@ import { Source } from "./source.js";
 
 // Not dotenv or util.parseEnv: both pass over a line that they cannot read, and cut `PASSWORD=a#b` short, in silence.
 
+const MAX_LINES = 100_000;
+
 const NOTHING = /\s*(?:#[^\n]*)?/y;
 const NAME = /(?:export[ \t]+)?([A-Za-z_][\w.-]*)[^\S\n]*=/y;
 const QUOTED = /[^\S\n]*(?:'([^']*)'|"((?:[^"\\]|\\.)*)")/sy;
@@ -13,7 +15,7 @@ const ESCAPES: Record<string, string> = { n: "\n", '"': '"', "\\": "\\", $: "$" 
 export async function readEnvFile(path: string): Promise<Record<string, string>> {
   const source = await Source.read(path);
   const variables = new Map<string, string>();
-  let offset = 0;
+  let [offset, lines] = [0, 0];
   const take = (pattern: RegExp): RegExpExecArray | null => {
     pattern.lastIndex = offset;
     const match = pattern.exec(source.text);
@@ -44,6 +46,7 @@ export async function readEnvFile(path: string): Promise<Record<string, string>>
     const name = take(NAME)?.[1];
     if (name === undefined) skipMistake("Expected NAME=value, or a comment that begins with #.");
     else variables.set(name, takeValue());
+    if (++lines > MAX_LINES) source.refuseExcess({ offset, rule: `An env file has at most ${MAX_LINES} variables.` });
   }
   source.throwMistakes();
   return Object.fromEntries(variables);

@@ -3,15 +3,15 @@ import { join, resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { isFinal } from "../../machines/statuses.js";
 import type { LogOptions, WaitOptions } from "../jobs/job.js";
-import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.js";
+import { type FinishedJobInfo, toJobInfo } from "../jobs/job-info.js";
 import type { JobRecord } from "../jobs/records.js";
 import { isFolderHeld } from "../store/folder-lock.js";
-import type { JobTable } from "../store/job-table.js";
-import { JOURNAL_FILE, replayJournal } from "../store/journal-format.js";
-import { listJobs } from "../store/list-jobs.js";
+import { JOURNAL_FILE } from "../store/journal-format.js";
 import { logRangeOf } from "../store/logs/job-log.js";
+import { logPathOf } from "../store/logs/log-path.js";
 import { type Growth, readLog } from "../store/logs/read-log.js";
-import { logPathOf } from "../store/state-folder.js";
+import { isSocketLockHeld } from "../store/socket-lock.js";
+import { StoredJobs } from "../store/stored-jobs.js";
 import { CliError } from "./cli-error.js";
 import type { JobReader, SeenInfo, SeenJob, SeenListOptions, SeenPage, SeenStatus } from "./job-reader.js";
 import { catchUp } from "./last-known.js";
@@ -19,7 +19,7 @@ import { catchUp } from "./last-known.js";
 const SHORTEST_POLL_MS = 100;
 
 interface Reading {
-  table: JobTable;
+  stored: StoredJobs;
   doubts: Map<JobRecord, string>;
   /** Whether a runtime has the folder open, and so keeps its journal up to date. */
   isHeld: boolean;
@@ -48,8 +48,8 @@ export class FolderView implements JobReader {
   }
 
   async stats(): Promise<{ jobs: Record<SeenStatus, number> }> {
-    const { table, doubts } = this.#reading;
-    const jobs = { ...table.counts, UNKNOWN: doubts.size };
+    const { stored, doubts } = this.#reading;
+    const jobs = { ...stored.counts, UNKNOWN: doubts.size };
     for (const { status } of doubts.keys()) jobs[status]--;
     return { jobs };
   }
@@ -57,15 +57,15 @@ export class FolderView implements JobReader {
   /** The table knows a job in doubt by the status that it last had, so a page may come out short. */
   async list({ status, ...options }: SeenListOptions): Promise<SeenPage> {
     const stored = status?.flatMap((seen) => (seen === "UNKNOWN" ? (["PENDING", "RUNNING"] as const) : seen));
-    const page = listJobs(this.#reading.table, { ...options, status: stored }, (job) => this.#infoOf(job) as JobInfo);
+    const page = await this.#reading.stored.list({ ...options, status: stored }, (job) => this.#infoOf(job));
     return { ...page, jobs: page.jobs.filter((info) => status?.includes(info.status) ?? true) };
   }
 
   async getJob(id: string): Promise<SeenJob | undefined> {
-    const found = this.#reading.table.withId(id);
+    const found = this.#reading.stored.withId(id);
     if (!found) return undefined;
     const latest = (): JobRecord => {
-      const job = this.#reading.table.withSeq(found.seq);
+      const job = this.#reading.stored.withSeq(found.seq);
       if (!job) throw new CliError(`Job ${JSON.stringify(id)} has been deleted.`);
       return job;
     };
@@ -119,7 +119,7 @@ export class FolderView implements JobReader {
         return () => (isSubscribed = false);
       },
     };
-    yield* readLog(path, range, { growth: options.follow ? growth : undefined });
+    yield* readLog(this.#reading.stored.logOf(latest()), range, { growth: options.follow ? growth : undefined });
     if (failure) throw failure;
     if (options.follow) this.#isOver(latest());
   }
@@ -136,9 +136,11 @@ export class FolderView implements JobReader {
 
 async function read(path: string): Promise<Reading> {
   const start = performance.now();
-  const wasHeld = await isFolderHeld(path);
-  const { table } = await replayJournal(join(path, JOURNAL_FILE));
-  const isHeld = wasHeld || (await isFolderHeld(path));
-  const doubts = isHeld ? new Map() : await catchUp(path, table);
-  return { table, doubts, isHeld, tookMs: performance.now() - start };
+  const wasHeld = await isSocketLockHeld(path);
+  const stored = await StoredJobs.read(path);
+  const { PENDING, RUNNING } = stored.counts;
+  // Only the second look is thorough, and only unfinished jobs make it worth loading SQLite for.
+  const isHeld = wasHeld || (await (PENDING + RUNNING > 0 ? isFolderHeld : isSocketLockHeld)(path));
+  const doubts = isHeld ? new Map() : await catchUp(path, stored.table);
+  return { stored, doubts, isHeld, tookMs: performance.now() - start };
 }

@@ -1,5 +1,6 @@
 import { dirname, resolve } from "node:path";
 import { findCycle } from "../jobs/cycles.js";
+import { BATCH_RULE, MAX_BATCH_SIZE } from "../jobs/input-limits.js";
 import { parseSubmission, type Submission } from "../jobs/submission.js";
 import { type Document, type Format, isMapping, type Path } from "./document.js";
 import { FUNCTION_FIELDS, JobTranslator } from "./job-fields.js";
@@ -86,7 +87,10 @@ async function readEntries(document: Document, directory: string, overrides: Fie
     return { entries, ids };
   }
 
-  for (const key of Object.keys(jobs)) {
+  const keys = Object.keys(jobs);
+  if (keys.length > MAX_BATCH_SIZE) note(jobsPath, BATCH_RULE);
+
+  for (const key of keys.length > MAX_BATCH_SIZE ? [] : keys) {
     const path = [...jobsPath, key];
     const id = isMapping(jobs) ? key : undefined;
     if (id !== undefined) ids.add(id);

@@ -1,6 +1,9 @@
 import { findNodeAtLocation, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { findJsonExcess } from "../protocol/json-limits.js";
 import type { Document, Path } from "./document.js";
 import type { Source } from "./source.js";
+
+const MAX_ENTRIES = 2_000_000;
 
 const PROBLEMS: Record<string, string> = {
   InvalidSymbol: "This is not JSON. Names and text go in straight double quotes.",
@@ -9,6 +12,7 @@ const PROBLEMS: Record<string, string> = {
 
 /** JSON, with the comments and trailing commas that people add. */
 export function parseJson(source: Source): Document {
+  source.refuseExcess(findJsonExcess(source.text, MAX_ENTRIES));
   const errors: ParseError[] = [];
   const root = parseTree(source.text, errors, { allowTrailingComma: true });
   // Later errors mostly follow from the first.

@@ -258,9 +258,18 @@ function addChangingCommands(program: Command, define: Define): void {
   define(
     "salvage",
     "rebuild a damaged state folder from what is intact",
-    async () => (await import("./salvage.js")).salvageFolder,
-    "troupe salvage --state-dir .troupe  # the damaged journal is kept",
+    async () => (await import("./folder-commands.js")).salvageFolder,
+    "troupe salvage --state-dir .troupe  # the damaged files are kept",
   )
     .requiredOption("--state-dir <dir>", "the damaged folder", path)
     .option("--json", "print JSON");
+
+  define(
+    "backup",
+    "copy a state folder, even while it is in use",
+    async () => (await import("./folder-commands.js")).backUpFolder,
+    "troupe backup --state-dir .troupe --to /backups/monday",
+  )
+    .requiredOption("--state-dir <dir>", "the folder to copy", path)
+    .requiredOption("--to <dir>", "a new or empty folder", path);
 }

@@ -4,6 +4,7 @@ import type { Job } from "../jobs/job.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import type { Submission } from "../jobs/submission.js";
 import { detectCapacity } from "../queue/scheduler/capacity.js";
+import { INTERNALS } from "../runtime/internals.js";
 import type { RuntimeOptions } from "../runtime/options.js";
 import { createRuntime, type Runtime } from "../runtime/runtime.js";
 import { BatchReport } from "./batch-report.js";
@@ -39,6 +40,7 @@ export async function run(words: string[], flags: RunFlags): Promise<number> {
   const runtime = await createRuntime(options).catch(explainLocked);
   let viewer: { close(): Promise<void> } | undefined;
   try {
+    if ((await runtime.stats()).paused) throw pausedFolderError(flags.stateDir);
     if (flags.inspect) viewer = await (await import("./inspect.js")).openInspector(runtime);
     if (interrupts.signal) return codeForSignal(interrupts.signal);
     const { jobs, shown } = await (batch ? startBatch : startOne)(runtime, submissions, flags, interrupts);
@@ -107,7 +109,7 @@ async function startBatch(runtime: Runtime, submissions: Submission[], flags: Ru
 /** A stop that could not be stored is made again when the runtime closes, or is left to the folder's next owner. */
 async function stopAll(runtime: Runtime, jobs: Job[]): Promise<void> {
   // Paused, or a queued job could take a stopped one's place before its own stop is stored.
-  const results = await Promise.allSettled([runtime.pause(), ...jobs.map((job) => job.stop())]);
+  const results = await Promise.allSettled([runtime[INTERNALS].holdQueue(), ...jobs.map((job) => job.stop())]);
   const refused = results.find((result) => result.status === "rejected");
   if (refused) complainOfStop(refused.reason);
 }
@@ -140,6 +142,11 @@ function storedIn(stateDir: string | undefined): (id: string) => Promise<boolean
     folder ??= stateDir === undefined ? undefined : FolderView.open(stateDir);
     return (await (await folder)?.getJob(id)) !== undefined;
   };
+}
+
+function pausedFolderError(stateDir: string | undefined): CliError {
+  const remedy = "Run `troupe serve` and `troupe resume` on it, or use another --state-dir.";
+  return new CliError(`The queue in ${stateDir} is paused, so no job would start. ${remedy}`);
 }
 
 function explainLocked(error: unknown): never {

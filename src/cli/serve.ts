@@ -4,6 +4,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { messageOf } from "../../actors/basics/errors.js";
 import { defaultStateDir } from "../client/index.js";
+import { INTERNALS } from "../runtime/internals.js";
 import type { CloseMode, RuntimeOptions } from "../runtime/options.js";
 import { createRuntime, type Runtime } from "../runtime/runtime.js";
 import { isLoopback } from "../server/guard.js";
@@ -54,7 +55,7 @@ export async function serveFolder(flags: ServeFlags): Promise<number> {
   try {
     subscribe("troupe:warning", (warning) => complain(messageOf(warning)));
     server = await serve({ ...network, tls, runtime, onError: (error) => console.error(error) });
-    if (!options.paused && !interrupts.signal) await runtime.resume();
+    if (!options.paused && !interrupts.signal) runtime[INTERNALS].admitUnlessPaused();
     // A server whose output nobody reads still serves.
     print(await banner(server, runtime, stateDir, flags)).catch(
       (error) => error instanceof ReaderLeft || complain(error.message),

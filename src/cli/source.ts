@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import type { Excess } from "../jobs/input-limits.js";
 import { formatSize } from "../system/quantities.js";
 import { CliError } from "./cli-error.js";
 
@@ -49,6 +50,13 @@ export class Source {
     this.#mistakes.push({ offset, problem });
   }
 
+  /** Throws at once, since reading on is what the limit is there to prevent. */
+  refuseExcess(excess: Excess | undefined): void {
+    if (!excess) return;
+    this.note(excess.offset, excess.rule);
+    this.throwMistakes();
+  }
+
   /** Text copied from a web page has them, and neither YAML nor a shell takes one for a space. */
   noteNoBreakSpace(offset: number, length: number): void {
     const part = this.text.slice(offset, offset + length);
@@ -70,8 +78,12 @@ export class Source {
   }
 
   #placeOf(offset: number): string {
-    const lines = this.text.slice(0, offset).split("\n");
-    return `${this.name}:${lines.length}:${[...(lines.at(-1) as string)].length + 1}`;
+    let [line, column] = [1, 1];
+    for (const character of this.text.slice(0, offset)) {
+      if (character === "\n") line++;
+      column = character === "\n" ? 1 : column + 1;
+    }
+    return `${this.name}:${line}:${column}`;
   }
 }
 

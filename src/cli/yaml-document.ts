@@ -2,6 +2,7 @@ import { isAlias, isMap, isNode, isScalar, isSeq, type Node, parseDocument, visi
 import { messageOf } from "../../actors/basics/errors.js";
 import type { Document, Path } from "./document.js";
 import type { Source } from "./source.js";
+import { findYamlExcess } from "./yaml-limits.js";
 
 const QUOTE_IT = 'If this is a command that holds ": ", put it in quotes.';
 const ADVICE: Partial<Record<YAMLError["code"], string>> = {
@@ -12,6 +13,7 @@ const ADVICE: Partial<Record<YAMLError["code"], string>> = {
 const startOf = (node: unknown): number | undefined => (isNode(node) ? node.range?.[0] : undefined);
 
 export function parseYaml(source: Source): Document {
+  source.refuseExcess(findYamlExcess(source.text));
   // The library's own check of keys takes quadratic time, and a batch may have 100,000.
   const document = parseDocument(source.text, { merge: true, uniqueKeys: false, prettyErrors: false });
   if (source.text.includes("\u00a0")) {

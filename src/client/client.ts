@@ -92,9 +92,9 @@ export class Client extends EventEmitter<ClientEvents> implements AsyncDisposabl
     return this.#backend.delete(id);
   }
 
-  /** Deletes finished jobs and their files: those past a limit, or with no limit all. Resolves to how many. */
-  async prune(options: PruneOptions = {}): Promise<number> {
-    const body = exactJson(checkedOptions(options));
+  /** Deletes finished jobs and their files, but none that an unfinished job depends on. Resolves to how many. */
+  async prune(options: PruneOptions): Promise<number> {
+    const body = exactJson(checkedOptions(options === undefined ? {} : options));
     const request = { method: "POST", path: "/v1/prune", body, isUnsafe: true } as const;
     return (await this.#troupe("prune").http.json<{ deleted: number }>(request)).deleted;
   }

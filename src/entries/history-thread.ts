@@ -1,6 +1,6 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { connect } from "../../actors/threads/protocol.js";
 import { codeOf, messageOf } from "../../actors/basics/errors.js";
+import { connect } from "../../actors/threads/protocol.js";
 import type { Call } from "../store/history/thread.js";
 import { createHistoryApi } from "../store/history/thread-api.js";
 

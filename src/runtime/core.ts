@@ -16,7 +16,7 @@ import { type Capacity, detectCapacity } from "../queue/scheduler/capacity.js";
 import { amountsOf } from "../queue/scheduler/demand.js";
 import { ResourcePool } from "../queue/scheduler/resource-pool.js";
 import { readLastLines } from "../store/logs/last-lines.js";
-import { openStateFolder, type StateFolder } from "../store/state-folder.js";
+import { openStateFolder, type WatchedFolder } from "../store/state-folder.js";
 import { openStorage, type Storage } from "../store/storage.js";
 import { type Store, writeErrorOf } from "../store/store.js";
 import { entryPath } from "../system/entry-path.js";
@@ -35,7 +35,7 @@ const RECHECK_MS = 2;
 
 /** The parts of a runtime, wired together, and the order in which they open and close. */
 export class RuntimeCore {
-  readonly folder: StateFolder;
+  readonly folder: WatchedFolder;
   readonly storage: Storage;
   readonly registry = new Registry();
   readonly inspection = new Inspection();
@@ -69,7 +69,7 @@ export class RuntimeCore {
 
   private constructor(
     settings: Settings,
-    folder: StateFolder,
+    folder: WatchedFolder,
     storage: Storage,
     supervisorEntry: string,
     capacity: Capacity,

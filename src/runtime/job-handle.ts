@@ -54,8 +54,7 @@ export class JobHandle implements Job {
   result(options?: WaitOptions): Promise<unknown> {
     return this.#end(options).then(() => {
       const { result, thrown } = this.#record.ending ?? {};
-      if (this.#record.status === "SUCCEEDED")
-        return result === undefined ? undefined : this.#load(result);
+      if (this.#record.status === "SUCCEEDED") return result === undefined ? undefined : this.#load(result);
       const cause = thrown === undefined ? undefined : { cause: reviveThrown(JSON.parse(thrown)) };
       throw new JobError(finalInfoOf(this.#record), cause);
     });
@@ -110,7 +109,10 @@ export class JobHandle implements Job {
       isOver: () => this.#isOver(),
       subscribe: (listener) => dispatcher.jobs.watch(this.#record, listener),
     };
-    yield* readLog(storage.jobs.logOf(this.#record), range, { growth: follow ? growth : undefined, signal: options.signal });
+    yield* readLog(storage.jobs.logOf(this.#record), range, {
+      growth: follow ? growth : undefined,
+      signal: options.signal,
+    });
   }
 
   async #load(value: StoredValue): Promise<unknown> {

@@ -7,18 +7,18 @@ import type { JobStatus } from "../../machines/statuses.js";
 import type { JobEventName, RuntimeEvents } from "../jobs/events.js";
 import type { AnyFunction, FunctionSubmission } from "../jobs/function-submission.js";
 import type { PruneOptions } from "../jobs/housekeeping-options.js";
+import { BATCH_RULE, MAX_BATCH_SIZE } from "../jobs/input-limits.js";
 import type { Job } from "../jobs/job.js";
 import type { FinishedJobInfo, JobInfo } from "../jobs/job-info.js";
 import type { JobPage, ListOptions } from "../jobs/listing.js";
-import { batchTooBig, MAX_BATCH_SIZE } from "../jobs/input-limits.js";
 import type { JobRecord } from "../jobs/records.js";
 import { type CommandSubmission, type ParsedSubmission, parseSubmission, type Submission } from "../jobs/submission.js";
 import type { ResourceUse } from "../queue/scheduler/resource-pool.js";
 import { Actors } from "./actors.js";
 import { RuntimeCore } from "./core.js";
+import { INTERNALS, type RuntimeInternals } from "./internals.js";
 import { type HandleServices, JobHandle } from "./job-handle.js";
 import { type CloseMode, parseOptions, type RuntimeOptions } from "./options.js";
-import { type RuntimeInternals, INTERNALS } from "./internals.js";
 
 export interface RuntimeStats {
   jobs: Record<JobStatus, number>;
@@ -89,7 +89,7 @@ export class Runtime extends EventEmitter<RuntimeEvents> implements AsyncDisposa
   submitMany(submissions: readonly Submission[]): Promise<Job[]>;
   async submitMany(submissions: readonly Submission[]): Promise<Job[]> {
     if (!Array.isArray(submissions)) throw invalidInput("The batch", "must be an array of jobs");
-    if (submissions.length > MAX_BATCH_SIZE) throw batchTooBig();
+    if (submissions.length > MAX_BATCH_SIZE) throw new TroupeError("LIMIT_EXCEEDED", BATCH_RULE);
     const { length } = submissions;
     return this.#store(Array.from(submissions, parseBatchItem), (firstSeq) =>
       Array.from({ length }, (_, index) => this.#handleAt(firstSeq + index)),

@@ -1,13 +1,16 @@
+import { isUtf8 } from "node:buffer";
 import websocket from "@fastify/websocket";
 import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import { messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput } from "../../actors/basics/validation.js";
+import { findJsonExcess } from "../protocol/json-limits.js";
 import type { ServerContext } from "./context.js";
 import { publicErrorOf, sendError } from "./errors.js";
 import { addEventRoutes } from "./event-routes.js";
 import { Guard } from "./guard.js";
 import { addInspectRoute } from "./inspect-route.js";
 import { addJobRoutes } from "./job-routes.js";
+import { refusalOfUnknownInput } from "./known-input.js";
 import { addMetricsRoute } from "./metrics.js";
 import { addOpenApiRoute } from "./openapi.js";
 import type { ServeSettings } from "./options.js";
@@ -30,6 +33,7 @@ export async function createApp(context: ServerContext, settings: ServeSettings)
     reply.header("x-content-type-options", "nosniff").header("cache-control", "no-store");
     done(guard.refusalOf(request));
   });
+  app.addHook("preValidation", (request, _reply, done) => done(refusalOfUnknownInput(request)));
 
   addOpenApiRoute(app);
   addMetricsRoute(app, context);
@@ -74,11 +78,17 @@ function noCompiler(): never {
 }
 
 function parseJson(body: Buffer): unknown {
+  if (body.length === 0) return undefined;
+  const notJson = (): TroupeError => invalidInput("The body", "must be JSON, in UTF-8");
+  if (!isUtf8(body)) throw notJson();
+  const text = new TextDecoder().decode(body);
+  const excess = findJsonExcess(text);
+  if (excess) throw new TroupeError("LIMIT_EXCEEDED", `The body is refused. ${excess.rule}`);
   try {
-    return body.length === 0 ? undefined : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(body));
+    return JSON.parse(text);
   } catch {
     // The parser's own message quotes the text, which may hold a secret.
-    throw invalidInput("The body", "must be JSON, in UTF-8");
+    throw notJson();
   }
 }
 

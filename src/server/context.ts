@@ -3,8 +3,9 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { TroupeError } from "../../actors/basics/errors.js";
 import type { Job } from "../jobs/job.js";
 import type { JobRecord } from "../jobs/records.js";
+import { INTERNALS } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { type RuntimeStorage, STORAGE } from "../runtime/storage.js";
+import type { Storage } from "../store/storage.js";
 import type { ServeSettings } from "./options.js";
 import { Packages } from "./packages.js";
 
@@ -23,7 +24,7 @@ export interface FoundJob {
 /** What the routes share. */
 export class ServerContext {
   readonly runtime: Runtime;
-  readonly storage: RuntimeStorage;
+  readonly storage: Storage;
   readonly packages: Packages;
   readonly token: string;
   /** Known once the server listens. */
@@ -33,15 +34,15 @@ export class ServerContext {
 
   constructor({ runtime, onError }: ServeSettings, token: string) {
     this.runtime = runtime;
-    this.storage = runtime[STORAGE];
-    this.packages = new Packages(this.storage);
+    this.storage = runtime[INTERNALS].storage;
+    this.packages = new Packages(this.storage.jobs);
     this.token = token;
     this.onError = onError;
   }
 
   /** With `?submittedAt=`, a later job that has the same id does not count. */
   async find({ params: { id }, query: { submittedAt } }: JobRequest): Promise<FoundJob> {
-    const record = this.storage.store.table.withId(id);
+    const record = this.storage.jobs.withId(id);
     const job = await this.runtime.getJob(id);
     if (!job || !record || (submittedAt && Number(submittedAt) !== record.submittedAt))
       throw new TroupeError("JOB_NOT_FOUND", `Job ${id} does not exist.`);

@@ -1,4 +1,3 @@
-import { open } from "node:fs/promises";
 import { isTypedArray } from "node:util/types";
 import type { FastifyInstance } from "fastify";
 import * as v from "valibot";
@@ -10,9 +9,7 @@ import { commandSchema, functionSchema, type Submission } from "../jobs/submissi
 import { LOG_OFFSET_HEADER } from "../protocol/api.js";
 import { encodeResult } from "../protocol/values.js";
 import { logRangeOf } from "../store/logs/job-log.js";
-import { startOfLastLines } from "../store/logs/last-lines.js";
-import { type LogRange, sizeOfLog } from "../store/logs/read-log.js";
-import { logPathOf } from "../store/state-folder.js";
+import { bytesBeforeTail } from "../store/logs/read-log.js";
 import type { JobRequest, ServerContext } from "./context.js";
 import { parseQuery } from "./query.js";
 import { replies } from "./replies.js";
@@ -101,7 +98,7 @@ export function addJobRoutes(app: FastifyInstance, context: ServerContext): void
     const { tail, attempt, offset: skipped = 0, follow } = parseQuery(logQuery, request);
     const { job, record } = await context.find(request);
     const range = logRangeOf(record, { tail, attempt, offset: skipped });
-    const offset = skipped + (await bytesBeforeTail(logPathOf(context.storage.folder.path, record), range));
+    const offset = skipped + (await bytesBeforeTail(context.storage.jobs.logOf(record), range));
     reply.header(LOG_OFFSET_HEADER, offset);
     const signal = context.signalFor(reply);
     await context.sendStream(reply, replyType, job.streamLogs({ attempt, offset, follow, signal }));
@@ -133,13 +130,4 @@ function resultAsJson(value: unknown = null): string {
   } catch {
     throw new TroupeError("NOT_SUPPORTED", "The value is circular, or too big for JSON. Ask for encoding=v8.");
   }
-}
-
-async function bytesBeforeTail(path: string, range: LogRange): Promise<number> {
-  const { start, tail } = range;
-  if (tail === undefined) return 0;
-  const size = await sizeOfLog(path, range);
-  if (size === 0) return 0;
-  const file = await open(path);
-  return (await startOfLastLines(file, tail, start, start + size).finally(() => file.close())) - start;
 }

@@ -1,4 +1,5 @@
 import { buffer } from "node:stream/consumers";
+import type { LogSource } from "../store/logs/open-log.js";
 import { readLog } from "../store/logs/read-log.js";
 
 const MOST_BYTES = 128 * 1024;
@@ -13,9 +14,9 @@ export interface LogWindow {
   text: string;
 }
 
-/** `size` bytes of a file, from `offset` on. */
-export interface LogSource {
-  path: string;
+/** `size` bytes of a log, from `offset` on. */
+export interface LogPart {
+  log: LogSource;
   offset: number;
   size: number;
 }
@@ -25,13 +26,13 @@ export interface LogSource {
  * one after another meet exactly. They part between lines, or within a longer line between characters.
  */
 export async function readLogWindow(
-  { path, offset, size }: LogSource,
+  { log, offset, size }: LogPart,
   { from, to = size }: { from?: number; to?: number },
 ): Promise<LogWindow> {
   const anchor = Math.min(from ?? to, size);
   const low = from === undefined ? Math.max(0, anchor - MOST_BYTES) : anchor;
   const high = from === undefined ? anchor : Math.min(size, anchor + MOST_BYTES);
-  const bytes = await buffer(readLog(path, { start: offset + low, end: offset + high }));
+  const bytes = await buffer(readLog(log, { start: offset + low, end: offset + high }));
 
   const lineStarts: number[] = [];
   for (let at = bytes.indexOf(NEWLINE); at >= 0 && at < bytes.length - 1; at = bytes.indexOf(NEWLINE, at + 1)) {

@@ -1,7 +1,7 @@
 import * as v from "valibot";
 import { fields, wholeNumber } from "../../actors/basics/validation.js";
+import { INTERNALS } from "../runtime/internals.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { STORAGE } from "../runtime/storage.js";
 
 export const DEFAULT_PORT = 8265;
 const DEFAULT_HOST = "127.0.0.1";
@@ -32,7 +32,7 @@ const pem = v.pipe(
 const hostName = v.pipe(v.string(HOST_RULE), v.regex(/^(?:[\w.-]+|[\da-f]*:[\da-f]*:[\w:.%]*)$/i, HOST_RULE));
 
 export const serveOptionsSchema = fields({
-  runtime: v.custom<Runtime>((input) => STORAGE in Object(input), "must be what createRuntime() resolves to"),
+  runtime: v.custom<Runtime>((input) => INTERNALS in Object(input), "must be what createRuntime() resolves to"),
   port: v.optional(wholeNumber(0, 65_535), DEFAULT_PORT),
   host: v.optional(hostName, DEFAULT_HOST),
   token: v.optional(v.string("must be a string")),

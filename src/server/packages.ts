@@ -1,14 +1,15 @@
 import { createHash, randomUUID } from "node:crypto";
 import { createWriteStream, existsSync, linkSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { mkdir, rename, rm, utimes } from "node:fs/promises";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { codeOf, messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput } from "../../actors/basics/validation.js";
 import type { Submission } from "../jobs/submission.js";
 import { CHECKSUM_PREFIX, checksumNameOf, PACKAGE_SCHEME } from "../protocol/api.js";
-import type { RuntimeStorage } from "../runtime/storage.js";
+import { UPLOADS_FOLDER } from "../store/state-folder.js";
+import type { StoredJobs } from "../store/stored-jobs.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../system/durable-files.js";
 import { formatSize } from "../system/quantities.js";
 
@@ -27,11 +28,11 @@ export function packageTooBig(): TroupeError {
 /** Uploaded zips and wheels, as files in the state folder. No upload changes what a submitted job gets. */
 export class Packages {
   readonly #directory: string;
-  readonly #storage: RuntimeStorage;
+  readonly #jobs: StoredJobs;
 
-  constructor(storage: RuntimeStorage) {
-    this.#directory = join(storage.folder.path, "uploaded-packages");
-    this.#storage = storage;
+  constructor(jobs: StoredJobs) {
+    this.#directory = join(jobs.stateDir, UPLOADS_FOLDER);
+    this.#jobs = jobs;
   }
 
   /** Puts paths in place of the `gcs://NAME`s in a submission. A module may be `gcs://NAME/path/inside`. */
@@ -78,14 +79,10 @@ export class Packages {
   sweep(): void {
     if (!existsSync(this.#directory)) return;
     const isOld = (name: string) => statSync(join(this.#directory, name)).mtimeMs < Date.now() - PACKAGE_HOLD_MS;
-    const spare = new Set(readdirSync(this.#directory).filter(isOld));
-    for (const { spec } of spare.size > 0 ? this.#storage.store.table.oldestFirst() : []) {
-      const { workingDir, pyModules = [] } = spec.runtimeEnv ?? {};
-      for (const path of workingDir ? [workingDir, ...pyModules] : pyModules) {
-        spare.delete(relative(this.#directory, path).split("/")[0] as string);
-      }
+    for (const name of readdirSync(this.#directory).filter(isOld)) {
+      const path = join(this.#directory, name);
+      if (!this.#jobs.usesPath(path)) rmSync(path, { recursive: true, force: true });
     }
-    for (const name of spare) rmSync(join(this.#directory, name), { recursive: true, force: true });
   }
 
   #pathOf(name: string, field = "The package's name"): string {

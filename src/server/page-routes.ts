@@ -5,7 +5,6 @@ import * as v from "valibot";
 import { fields, wholeNumber } from "../../actors/basics/validation.js";
 import { logRangeOf } from "../store/logs/job-log.js";
 import { sizeOfLog } from "../store/logs/read-log.js";
-import { logPathOf } from "../store/state-folder.js";
 import { entryPath } from "../system/entry-path.js";
 import type { JobRequest, ServerContext } from "./context.js";
 import { HISTORY_SECONDS, HistoryRecorder } from "./history.js";
@@ -48,7 +47,7 @@ const windowQuery = fields({
 /** The web page's files, which hold no data, and the routes that it needs beyond the others. */
 export function addPageRoutes(app: FastifyInstance, context: ServerContext): void {
   for (const [url, [name, type]] of Object.entries(FILES)) {
-    app.get(url, { config: { isOpen: true } }, (_request, reply) => {
+    app.get(url, { config: { isOpen: true, ignoresQuery: true } }, (_request, reply) => {
       reply.headers(PAGE_HEADERS).type(`${type}; charset=utf-8`);
       return readFile(join(entryPath("web/page"), "..", name));
     });
@@ -65,12 +64,12 @@ export function addPageRoutes(app: FastifyInstance, context: ServerContext): voi
   app.get("/v1/jobs/:id/log-window", windowDoc, async (request: JobRequest, reply) => {
     const { attempt, ...place } = parseQuery(windowQuery, request);
     const { record } = await context.find(request);
-    const path = logPathOf(context.storage.folder.path, record);
+    const log = context.storage.jobs.logOf(record);
     const range = logRangeOf(record, { attempt });
-    const size = await sizeOfLog(path, range);
+    const size = await sizeOfLog(log, range);
     const etag = `"${record.seq}-${size}"`;
     reply.header("etag", etag);
     if (request.headers["if-none-match"] === etag) return reply.code(304).send();
-    return readLogWindow({ path, offset: range.start, size }, place);
+    return readLogWindow({ log, offset: range.start, size }, place);
   });
 }

@@ -26,9 +26,9 @@ type PackageRequest = FastifyRequest<{ Params: { name: string } }>;
 /** Ray's Jobs API. Its client wants exactly 200, and fails on any key in a reply that it does not know. */
 export function addRayRoutes(app: FastifyInstance, context: ServerContext): void {
   const { runtime, storage, packages } = context;
-  const nodeId = createHash("sha224").update(`${hostname()}:${storage.folder.path}`).digest("hex");
+  const nodeId = createHash("sha224").update(`${hostname()}:${storage.jobs.stateDir}`).digest("hex");
   const recordOf = (info: JobInfo) =>
-    toRayRecord(info, storage.store.table.withId(info.id)?.spec.origin, { id: nodeId, address: context.url });
+    toRayRecord(info, storage.jobs.withId(info.id)?.spec.origin, { id: nodeId, address: context.url });
 
   app.get("/api/version", described("Get the versions of the APIs"), async () => ({
     version: RAY_API_VERSION,

@@ -5,6 +5,8 @@ export interface RouteDoc {
   summary: string;
   query?: { entries: v.ObjectEntries };
   body?: v.GenericSchema;
+  /** For a route with no `body`, completes "The body must be empty". */
+  bodyAdvice?: string;
   reply?: v.GenericSchema;
   /** The reply's media type. Default: JSON. */
   replyType?: string;

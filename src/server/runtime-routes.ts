@@ -1,7 +1,7 @@
 import type { FastifyInstance } from "fastify";
 import * as v from "valibot";
 import { TroupeError } from "../../actors/basics/errors.js";
-import { fields, invalidInput } from "../../actors/basics/validation.js";
+import { fields } from "../../actors/basics/validation.js";
 import { isFinal } from "../../machines/statuses.js";
 import { type PruneOptions, pruneSchema } from "../jobs/housekeeping-options.js";
 import type { Job } from "../jobs/job.js";
@@ -26,12 +26,11 @@ export function addRuntimeRoutes(app: FastifyInstance, { runtime, storage }: Ser
     deleted: await runtime.prune(body as PruneOptions),
   }));
 
-  const stopDoc = described("Ask every unfinished job to stop", { reply: replies.jobs });
-  app.post("/v1/stop", stopDoc, async ({ body = {} }) => {
-    // A caller who believes that the body picks jobs must not stop them all.
-    if (JSON.stringify(body) !== "{}") {
-      throw invalidInput("The body", "must be empty, since this stops all jobs. For one, use /v1/jobs/ID/stop");
-    }
+  const stopDoc = described("Ask every unfinished job to stop", {
+    bodyAdvice: ", since this stops all jobs. For one, use /v1/jobs/ID/stop",
+    reply: replies.jobs,
+  });
+  app.post("/v1/stop", stopDoc, async () => {
     const { table } = storage.store;
     const unfinished = table.newestFirst(Infinity, Infinity, ({ status }) => !isFinal(status)).reverse();
     const jobs = await Promise.all(unfinished.map(({ id }) => runtime.getJob(id) as Promise<Job>));

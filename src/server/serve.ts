@@ -6,7 +6,7 @@ import type { FastifyInstance } from "fastify";
 import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { parseInput } from "../../actors/basics/validation.js";
 import { type LocalServer, SERVER_FILE } from "../protocol/local-server.js";
-import { STORAGE } from "../runtime/storage.js";
+import { INTERNALS } from "../runtime/internals.js";
 import { replaceFile } from "../system/durable-files.js";
 import { withholdFromJobs } from "../system/host-environment.js";
 import { readProcess } from "../system/processes/process-table.js";
@@ -33,7 +33,7 @@ export interface Server extends AsyncDisposable {
 /** Serves a runtime over HTTP: Ray's Jobs API under `/api`, and our own under `/v1`. */
 export async function serve(options: ServeOptions): Promise<Server> {
   const settings = parseInput(serveOptionsSchema, options, "The options");
-  const { folder } = settings.runtime[STORAGE];
+  const { folder } = settings.runtime[INTERNALS];
   const { token, tokenPath } = await chooseToken(settings.token, folder);
   withholdFromJobs(token);
   const context = new ServerContext(settings, token);

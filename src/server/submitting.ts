@@ -31,10 +31,10 @@ export async function submitOnce(
     return await submit(submissions);
   } catch (error) {
     if (codeOf(error) !== "ID_TAKEN") throw error;
-    const { store } = context.storage;
+    const { store, jobs } = context.storage;
     // The first request may still be on its way to the disk.
     await store.request([]);
-    const isOurs = ({ id }: Submission) => store.table.withId(id as string)?.spec.origin?.requestKey === requestKey;
+    const isOurs = ({ id }: Submission) => jobs.withId(id as string)?.spec.origin?.requestKey === requestKey;
     if (!submissions.every(isOurs)) throw error;
     return Promise.all(submissions.map(({ id }) => context.runtime.getJob(id as string) as Promise<Job>));
   }

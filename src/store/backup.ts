@@ -10,11 +10,10 @@ import { historyPathOf } from "./history/schema.js";
 import { HistoryThread } from "./history/thread.js";
 import { JOURNAL_FILE } from "./journal-format.js";
 import { LOGS_FOLDER } from "./logs/log-path.js";
+import { newFolderId } from "./migrate.js";
 import { snapshotOf } from "./snapshot.js";
-import { hideFromGit } from "./state-folder.js";
+import { hideFromGit, UPLOADS_FOLDER } from "./state-folder.js";
 import { StoredJobs } from "./stored-jobs.js";
-
-export const UPLOADS_FOLDER = "uploaded-packages";
 
 /**
  * Copies a state folder, which a runtime may have open, into a new or empty one. The copy has every job that was
@@ -27,7 +26,8 @@ export async function backup(stateDir: string, destination: string): Promise<voi
   if (to.startsWith(from + sep)) throw invalidInput("destination", "must be outside the state folder");
   try {
     await mkdir(to, { recursive: true, mode: PRIVATE_DIRECTORY });
-    if ((await readdir(to)).length > 0) throw invalidInput("destination", `is ${to}, which is not empty. Pick a new folder`);
+    if ((await readdir(to)).length > 0)
+      throw invalidInput("destination", `is ${to}, which is not empty. Pick a new folder`);
     await copy(from, to);
   } catch (cause) {
     if (cause instanceof TroupeError) throw cause;
@@ -52,7 +52,8 @@ async function copy(from: string, to: string): Promise<void> {
     // For the jobs that have ended and moved since the first pass.
     await copyFiles();
   }
-  table.folderId ||= "from-format-1";
+  // A folder of format 1 has none.
+  table.folderId ||= newFolderId();
   await replaceFile(join(to, JOURNAL_FILE), snapshotOf(table));
 }
 

@@ -26,7 +26,8 @@ const isUrgent = ([kind]: Change): boolean =>
 /** A job that is being stopped takes all of its changes along, so that each job's stay in order. */
 export function splitUrgent(changes: readonly Change[], table: JobTable): { urgent: Change[]; others: Change[] } {
   const stopping = new Set(changes.flatMap(([kind, seq]) => (kind === "stop" ? seq : [])));
-  const isStopping = (seq: number): boolean => stopping.has(seq) || (table.withSeq(seq)?.stopRequestedAt ?? null) !== null;
+  const isStopping = (seq: number): boolean =>
+    stopping.has(seq) || (table.withSeq(seq)?.stopRequestedAt ?? null) !== null;
   const [urgent, others]: [Change[], Change[]] = [[], []];
   for (const change of changes) (isUrgent(change) || isStopping(change[1]) ? urgent : others).push(change);
   return { urgent, others };

@@ -76,7 +76,8 @@ export class Deleter {
     const { dependencies } = this.#store.table;
     // One write stores the dependents that are arriving, and the next their failure.
     for (let writes = 2; writes > 0; writes--)
-      if (jobs.some(({ seq, status }) => status !== "SUCCEEDED" && dependencies.has(seq))) await this.#store.request([]);
+      if (jobs.some(({ seq, status }) => status !== "SUCCEEDED" && dependencies.has(seq)))
+        await this.#store.request([]);
   }
 
   async #removeRecords(jobs: readonly JobRecord[]): Promise<void> {

@@ -1,7 +1,7 @@
 import { closeSync, existsSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { codeOf, unless } from "../../actors/basics/errors.js";
+import { codeOf, tolerate, unless, warn } from "../../actors/basics/errors.js";
 import { PRIVATE_FILE } from "../system/durable-files.js";
 import { openDatabase } from "./history/sqlite.js";
 
@@ -36,13 +36,16 @@ export function isFileLockHeld(stateDir: string): boolean {
 }
 
 function begin(path: string, sql: string): (() => void) | undefined {
-  const database = openDatabase(path);
+  let database: ReturnType<typeof openDatabase> | undefined;
   try {
+    database = openDatabase(path);
     database.exec(sql);
   } catch (error) {
-    database.close();
+    database?.close();
     if (codeOf(error) === "SQLITE_BUSY") return undefined;
-    throw error;
+    // An install without its optional packages has only the lock in `lock/`.
+    tolerate(error, "PACKAGE_NOT_FOUND");
+    warn("take the state folder's file lock", error);
   }
-  return () => database.close();
+  return () => database?.close();
 }

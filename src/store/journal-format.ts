@@ -112,7 +112,10 @@ export async function readHeader(path: string): Promise<Header | undefined> {
   }
 }
 
-export function applyHeader(table: JobTable, { lastSeq = 0, folderId = "", moves = 0, isPaused = false }: Header): void {
+export function applyHeader(
+  table: JobTable,
+  { lastSeq = 0, folderId = "", moves = 0, isPaused = false }: Header,
+): void {
   Object.assign(table, { lastSeq, folderId, moves, isPaused });
 }
 

@@ -3,13 +3,13 @@ import { join } from "node:path";
 import { randomName } from "../../actors/basics/ids.js";
 import type { Change } from "../jobs/records.js";
 import { replaceFile } from "../system/durable-files.js";
+import { backlogOf, nextRowsOf } from "./backlog.js";
 import { History, historyDamage } from "./history/history.js";
 import { tagsOf } from "./history/rows.js";
 import { removeDatabase } from "./history/schema.js";
 import { HistoryThread } from "./history/thread.js";
 import { JobTable } from "./job-table.js";
 import { FORMAT, JOURNAL_FILE, readHeader, replayJournal } from "./journal-format.js";
-import { backlogOf, nextRowsOf } from "./mover.js";
 import { snapshotOf } from "./snapshot.js";
 
 const DELETIONS_AT_ONCE = 4000;

@@ -1,47 +1,22 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { codeOf, warn } from "../../actors/basics/errors.js";
 import type { JobRecord } from "../jobs/records.js";
 import { Turns } from "../system/turns.js";
-import { type JobRow, rowOf, tagsOf } from "./history/rows.js";
+import { backlogOf, MOST_BACKLOG, nextRowsOf } from "./backlog.js";
+import { tagsOf } from "./history/rows.js";
 import { HistoryThread } from "./history/thread.js";
-import type { JobTable } from "./job-table.js";
-import type { StateFolder } from "./state-folder.js";
+import type { WatchedFolder } from "./state-folder.js";
 import { type Store, writeErrorOf } from "./store.js";
 import type { StoredJobs } from "./stored-jobs.js";
 
-// Moves share their syncs, and a short program never starts the thread.
-const JOBS_WORTH_MOVING = 4000;
-const LENGTH_WORTH_MOVING = 2_000_000;
 const JOBS_WORTH_MOVING_AT_CLOSE = 100;
 const LONGEST_WAIT_MS = 5000;
-/** How many times what is worth moving may wait, before the jobs are made to wait for the history. */
-const MOST_BACKLOG = 4;
-const ROWS_PER_TURN = 500;
-
-/** How much is waiting to move, where 1 is worth a move. */
-export function backlogOf({ finished, finishedLength }: JobTable): number {
-  return Math.max(finished.size / JOBS_WORTH_MOVING, finishedLength / LENGTH_WORTH_MOVING);
-}
-
-/** The rows of the next move. */
-export async function nextRowsOf(table: JobTable): Promise<JobRow[]> {
-  const rows: JobRow[] = [];
-  let length = 0;
-  for (const job of table.finished) {
-    const row = rowOf(job);
-    length += row[6].length;
-    if (rows.push(row) >= MOST_BACKLOG * JOBS_WORTH_MOVING || length >= MOST_BACKLOG * LENGTH_WORTH_MOVING) break;
-    if (rows.length % ROWS_PER_TURN === 0) await nextTurn();
-  }
-  return rows.sort((a, b) => a[0] - b[0]);
-}
 
 /**
  * Moves finished jobs from the working set into the history, and makes every other change to it. A job is committed
  * there first, so a crash leaves it in one place or in both, and `StoredJobs.catchUp` drops the double.
  */
 export class Mover {
-  readonly #folder: StateFolder;
+  readonly #folder: WatchedFolder;
   readonly #store: Store;
   readonly #jobs: StoredJobs;
   readonly #thread: HistoryThread;
@@ -50,12 +25,17 @@ export class Mover {
   #timer: NodeJS.Timeout | undefined;
   #committing: Promise<unknown> | undefined;
 
-  constructor(folder: StateFolder, store: Store, jobs: StoredJobs) {
+  constructor(folder: WatchedFolder, store: Store, jobs: StoredJobs) {
     this.#folder = folder;
     this.#store = store;
     this.#jobs = jobs;
     const { folderId } = store.table;
-    this.#thread = new HistoryThread({ stateDir: folder.path, folderId, isDraft: false, isDurable: !folder.isTemporary });
+    this.#thread = new HistoryThread({
+      stateDir: folder.path,
+      folderId,
+      isDraft: false,
+      isDurable: !folder.isTemporary,
+    });
   }
 
   /** Finishes a move or a migration that a crash interrupted. */

@@ -13,6 +13,8 @@ import { damageAt, encodeHeader, JOURNAL_FILE } from "./journal-format.js";
 import { LOGS_FOLDER } from "./logs/log-path.js";
 import { migrateIfOld, newFolderId } from "./migrate.js";
 
+export const UPLOADS_FOLDER = "uploaded-packages";
+
 /** Those without which something acknowledged would be lost. The journal looks after itself. */
 const VITAL_PARTS = [
   MARKER_FILE,
@@ -29,12 +31,15 @@ export interface StateFolder {
   readonly path: string;
   /** A temporary folder has no journal, and goes when its runtime does. */
   readonly isTemporary: boolean;
-  /** Throws if it or a part of it has been deleted, moved, replaced or made read-only. */
-  check(): void;
   release(): Promise<void>;
 }
 
-export async function openStateFolder(stateDir: string | undefined): Promise<StateFolder> {
+export interface WatchedFolder extends StateFolder {
+  /** Throws if it or a part of it has been deleted, moved, replaced or made read-only. */
+  check(): void;
+}
+
+export async function openStateFolder(stateDir: string | undefined): Promise<WatchedFolder> {
   try {
     return await (stateDir === undefined ? openTemporary() : openDurable(resolve(stateDir)));
   } catch (cause) {
@@ -49,18 +54,18 @@ export async function hideFromGit(path: string): Promise<void> {
   await writeFile(join(path, ".gitignore"), "*\n", { flag: "wx", mode: PRIVATE_FILE }).catch(orIf(undefined, "EEXIST"));
 }
 
-function watched(path: string, isTemporary: boolean, release: () => Promise<void>): StateFolder {
+function watched(path: string, isTemporary: boolean, release: () => Promise<void>): WatchedFolder {
   const watch = new FolderWatch(path, VITAL_PARTS);
   return { path, isTemporary, check: () => watch.check(), release: () => release().finally(() => watch.close()) };
 }
 
-async function openTemporary(): Promise<StateFolder> {
+async function openTemporary(): Promise<WatchedFolder> {
   const path = await mkdtemp(resolve(tmpdir(), "troupe-"));
   await mkdir(join(path, LOGS_FOLDER), { mode: PRIVATE_DIRECTORY });
   return watched(path, true, () => rm(path, { recursive: true, force: true }));
 }
 
-async function openDurable(path: string): Promise<StateFolder> {
+async function openDurable(path: string): Promise<WatchedFolder> {
   const firstCreated = await mkdir(path, { recursive: true, mode: PRIVATE_DIRECTORY });
   if (firstCreated) await syncDirectory(dirname(firstCreated));
   // An empty folder was made for us. One that holds other things keeps its mode, and our files are private anyway.

@@ -4,7 +4,7 @@ import { History } from "./history/history.js";
 import { JOURNAL_FILE } from "./journal-format.js";
 import { Mover } from "./mover.js";
 import { Pruner } from "./pruner.js";
-import type { StateFolder } from "./state-folder.js";
+import type { WatchedFolder } from "./state-folder.js";
 import { Store } from "./store.js";
 import { StoredJobs } from "./stored-jobs.js";
 import { ValueFiles } from "./value-files.js";
@@ -20,7 +20,7 @@ export interface Storage {
   close(): Promise<void>;
 }
 
-export async function openStorage(folder: StateFolder): Promise<Storage> {
+export async function openStorage(folder: WatchedFolder): Promise<Storage> {
   const values = new ValueFiles(folder);
   const store: Store = await Store.open(folder.isTemporary ? undefined : join(folder.path, JOURNAL_FILE), {
     // Values go last, so that none is staged between their saving and the write.

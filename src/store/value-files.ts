@@ -5,7 +5,7 @@ import type { LargeValue } from "../jobs/function-submission.js";
 import { type JobRecord, openAttemptOf, valueFilesOf } from "../jobs/records.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../system/durable-files.js";
 import { FINISHED_VALUES_FOLDER, VALUES_FOLDER } from "./history/job-files.js";
-import type { StateFolder } from "./state-folder.js";
+import type { WatchedFolder } from "./state-folder.js";
 
 const WRITES_AT_ONCE = 8;
 
@@ -14,10 +14,10 @@ export const valuesDirectoryOf = (stateDir: string): string => join(stateDir, VA
 /** The files of large arguments and results. Each belongs to one job. An attempt's own are named after its token. */
 export class ValueFiles {
   readonly directory: string;
-  readonly #folder: StateFolder;
+  readonly #folder: WatchedFolder;
   readonly #staged = new Set<LargeValue>();
 
-  constructor(folder: StateFolder) {
+  constructor(folder: WatchedFolder) {
     this.#folder = folder;
     this.directory = valuesDirectoryOf(folder.path);
   }

@@ -56,7 +56,10 @@ export class Replacement {
   }
 }
 
-export async function replaceFile(path: string, content: Buffer | string | Iterable<Buffer> | AsyncIterable<Buffer>): Promise<void> {
+export async function replaceFile(
+  path: string,
+  content: Buffer | string | Iterable<Buffer> | AsyncIterable<Buffer>,
+): Promise<void> {
   const replacement = await Replacement.begin(path);
   try {
     const isWhole = typeof content === "string" || Buffer.isBuffer(content);

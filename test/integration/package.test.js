@@ -7,7 +7,7 @@ import { examplesIn } from "../support/docs.js";
 import { ROOT } from "../support/host.js";
 
 /** Troupe included, and less the optional ones, which differ by platform. */
-const MOST_PACKAGES = 37;
+const MOST_PACKAGES = 40;
 
 const scratch = mkdtempSync(join(tmpdir(), "troupe-package-"));
 const checkout = join(scratch, "checkout");

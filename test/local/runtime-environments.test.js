@@ -175,7 +175,7 @@ describe("installing npm packages", () => {
     expect(await lastLines(await submit(), 1)).toBe("goodbye\n");
     await runtime.prune({ maxCount: 1 });
     expect(namesIn(join(stateDir, "package-cache"))).toHaveLength(2);
-    await runtime.prune();
+    await runtime.prune({ all: true });
     expect(namesIn(join(stateDir, "package-cache"))).toEqual([]);
   });
 

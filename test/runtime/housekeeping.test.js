@@ -81,7 +81,7 @@ test("prune deletes finished jobs by status, age and count, and tells how many",
   expect(await runtime.prune({ status: ["FAILED", "STOPPED"] })).toBe(2);
   await expect(runtime.prune({ olderThan: 1 })).rejects.toMatchObject({ code: "INVALID_INPUT", field: "olderThan" });
   await expect(runtime.prune({ status: "RUNNING" })).rejects.toMatchObject({ field: "status" });
-  expect(await runtime.prune()).toBe(1);
+  expect(await runtime.prune({ all: true })).toBe(1);
   expect(await idsIn(runtime)).toEqual(["running"]);
 });
 

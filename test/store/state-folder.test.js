@@ -20,7 +20,7 @@ test("a user's own files in the state folder are left alone", async () => {
   const runtime = await openRuntime({ stateDir });
   await (await serve({ runtime, port: 0 })).close();
   await runtime.run({ entrypoint: "echo hello" });
-  await runtime.prune();
+  await runtime.prune({ all: true });
   await runtime.close();
   expect(paths.filter((path) => !existsSync(join(stateDir, path)))).toEqual([]);
 });

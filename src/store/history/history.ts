@@ -53,7 +53,9 @@ export class History {
   }
 
   seqOf(id: string): number | undefined {
-    return this.read((database) => database.value<number | null>("SELECT max(seq) FROM jobs WHERE id = ?", [id]) ?? undefined);
+    return this.read(
+      (database) => database.value<number | null>("SELECT max(seq) FROM jobs WHERE id = ?", [id]) ?? undefined,
+    );
   }
 
   hasTagBetween(first: string, last: string): boolean {

@@ -93,7 +93,8 @@ function rebuild(old: Connection | undefined, path: string, moves: number): numb
 /** A table's rows, but for those on damaged pages. It leaps over damage, and then looks back for where that ended. */
 function* readableRows<Row extends unknown[]>(database: Connection, table: string, columns: string): Generator<Row> {
   const sql = `SELECT rowid, ${columns} FROM ${table} WHERE rowid >= ? ORDER BY rowid LIMIT ?`;
-  const read = (from: number, limit: number) => unlessDamaged(() => database.rows<[number, ...Row]>(sql, [from, limit]));
+  const read = (from: number, limit: number) =>
+    unlessDamaged(() => database.rows<[number, ...Row]>(sql, [from, limit]));
   for (let from = 0; ; ) {
     const rows = read(from, ROWS_PER_READ) ?? read(from, 1);
     if (rows?.length === 0) return;

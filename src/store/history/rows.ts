@@ -81,7 +81,13 @@ const USUAL_ATTEMPT = { executor: null, gpus: null, ahead: false, detours: null,
 
 export function recordOf([seq, checksum, fields]: RecordRow): JobRecord {
   if (crc32(fields) !== checksum) throw corruption(`job number ${seq} does not match its checksum`);
-  const [, id, status, submittedAt, record] = fields.toString().split("\n") as [string, string, FinalStatus, string, string];
+  const [, id, status, submittedAt, record] = fields.toString().split("\n") as [
+    string,
+    string,
+    FinalStatus,
+    string,
+    string,
+  ];
   const { spec, afterSeqs = null, attempts: stored, stopRequestedAt = null, ending } = JSON.parse(record);
   const attempts = stored.map((attempt: object) => ({ ...USUAL_ATTEMPT, ending, ...attempt }));
   return { seq, id, submittedAt: Number(submittedAt), spec, afterSeqs, status, attempts, stopRequestedAt, ending };

@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { pathToFileURL } from "node:url";
 import type Libsql from "libsql";
+import { TroupeError, tolerate } from "../../../actors/basics/errors.js";
 import { entryPath } from "../../system/entry-path.js";
 
 export type SqlValue = string | number | Buffer | null;
@@ -12,8 +13,19 @@ let Database: typeof Libsql | undefined;
 
 /** Loads SQLite on first use, so that a program with no state folder and few jobs never pays for it. */
 export function openDatabase(path: string): Libsql.Database {
-  Database ??= withoutProcessReport(() => createRequire(entryPath("history-thread"))("libsql") as typeof Libsql);
+  Database ??= withoutProcessReport(loadLibsql);
   return new Database(path);
+}
+
+function loadLibsql(): typeof Libsql {
+  try {
+    return createRequire(entryPath("history-thread"))("libsql");
+  } catch (cause) {
+    tolerate(cause, "MODULE_NOT_FOUND");
+    const message =
+      "SQLite is not installed for this platform. Install Troupe on this machine, without --omit=optional.";
+    throw new TroupeError("PACKAGE_NOT_FOUND", message, { cause });
+  }
 }
 
 /**

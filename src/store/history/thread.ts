@@ -1,7 +1,7 @@
 import { Worker } from "node:worker_threads";
 import type { Remote } from "comlink";
-import { connect } from "../../../actors/threads/protocol.js";
 import { deferred } from "../../../actors/basics/deferred.js";
+import { connect } from "../../../actors/threads/protocol.js";
 import { entryPath } from "../../system/entry-path.js";
 import type { HistoryApi } from "./thread-api.js";
 import type { WriterOptions } from "./writer.js";

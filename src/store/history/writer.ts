@@ -154,7 +154,9 @@ export class HistoryWriter {
   /** Many rows to a statement, since a call into SQLite costs more than a row. */
   #insert(table: string, rows: readonly SqlValue[][]): void {
     const slots = `(${rows[0]?.map(() => "?")})`;
-    const [one, many] = [1, ROWS_PER_INSERT].map((count) => `INSERT OR FAIL INTO ${table} VALUES ${Array(count).fill(slots)}`);
+    const [one, many] = [1, ROWS_PER_INSERT].map(
+      (count) => `INSERT OR FAIL INTO ${table} VALUES ${Array(count).fill(slots)}`,
+    );
     for (let done = 0; done < rows.length; ) {
       const count = rows.length - done >= ROWS_PER_INSERT ? ROWS_PER_INSERT : 1;
       const values: SqlValue[] = [];

@@ -44,10 +44,12 @@ export async function* readLog(
   const cleanups: (() => void)[] = [];
   try {
     if (isGrowing) {
-      cleanups.push(growth.subscribe((reason) => {
- fault ??= reason;
- onChange();
- }));
+      cleanups.push(
+        growth.subscribe((reason) => {
+          fault ??= reason;
+          onChange();
+        }),
+      );
       signal?.addEventListener("abort", onChange);
       cleanups.push(() => signal?.removeEventListener("abort", onChange));
       // The job may have ended, and its log moved into the history, since the file was opened.
@@ -89,7 +91,10 @@ export async function* readLog(
   }
 }
 
-export async function sizeOfLog(source: LogSource, { start, end = Number.POSITIVE_INFINITY }: LogRange): Promise<number> {
+export async function sizeOfLog(
+  source: LogSource,
+  { start, end = Number.POSITIVE_INFINITY }: LogRange,
+): Promise<number> {
   const file = await openLog(source, false);
   if (!file) return 0;
   const { size } = await file.stat().finally(() => file.close());
