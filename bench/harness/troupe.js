@@ -36,15 +36,3 @@ export const instant = () => ({
   attach() {},
   stop() {},
 });
-
-/** Stores `count` finished jobs in a folder, through the runtime. */
-export async function fillStore(stateDir, count) {
-  const runtime = await createRuntime({ stateDir, executors: { instant: instant() } });
-  for (let done = 0; done < count; done += 10_000) {
-    await runAll(runtime, Math.min(10_000, count - done), {
-      entrypoint: "python train.py --fold 3",
-      executor: "instant",
-    });
-  }
-  await runtime.close();
-}

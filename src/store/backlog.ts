@@ -18,7 +18,7 @@ export function backlogOf({ finished, finishedLength }: JobTable): number {
 export async function nextRowsOf(table: JobTable): Promise<JobRow[]> {
   const rows: JobRow[] = [];
   let length = 0;
-  for (const job of table.finished) {
+  for (const job of table.finished.keys()) {
     const row = rowOf(job);
     length += row[6].length;
     if (rows.push(row) >= MOST_BACKLOG * JOBS_WORTH_MOVING || length >= MOST_BACKLOG * LENGTH_WORTH_MOVING) break;

@@ -9,8 +9,8 @@ const NO_ATTEMPTS: readonly AttemptRecord[] = [];
 /** The working set: what the journal's changes add up to. It has the unfinished jobs, and those that ended lately. */
 export class JobTable {
   readonly counts: Record<JobStatus, number> = { PENDING: 0, RUNNING: 0, SUCCEEDED: 0, FAILED: 0, STOPPED: 0 };
-  /** The jobs that are ready to move to the history, and about how much text they hold. */
-  readonly finished = new Set<JobRecord>();
+  /** The jobs that are ready to move to the history, each with about how much text it holds, and the sum of that. */
+  readonly finished = new Map<JobRecord, number>();
   finishedLength = 0;
   readonly dependencies = new Dependencies();
   /** How many jobs have left, but still have their changes in the journal. */
@@ -147,16 +147,17 @@ export class JobTable {
   }
 
   #addFinished(job: JobRecord): void {
-    this.finished.add(job);
-    this.finishedLength += textLengthOfJob(job);
+    const length = textLengthOfJob(job);
+    this.finished.set(job, length);
+    this.finishedLength += length;
   }
 
   #remove(job: JobRecord): JobRecord {
     this.#bySeq.delete(job.seq);
     this.#byId.delete(job.id);
     this.departures++;
-    if (this.finished.delete(job)) this.finishedLength -= textLengthOfJob(job);
-    else this.dependencies.release(job.afterSeqs);
+    this.finishedLength -= this.finished.get(job) ?? 0;
+    if (!this.finished.delete(job)) this.dependencies.release(job.afterSeqs);
     this.counts[job.status]--;
     if (this.#seqs.length > 2 * this.#bySeq.size) this.#seqs = [...this.#bySeq.keys()];
     return job;

@@ -10,6 +10,7 @@ const RETRY_WRITE_MS = 250;
 const DEPARTURES_WORTH_COMPACTING = 15_000;
 const DEPARTURES_WORTH_COMPACTING_AT_CLOSE = 100;
 const BYTES_WORTH_COMPACTING = 8 * 1024 * 1024;
+const GROWTH_WORTH_COMPACTING = 8;
 
 export interface StoreListener {
   /** Called for each change to a job, in order. */
@@ -195,8 +196,9 @@ export class Store {
     const { departures, size } = this.table;
     if (!this.#journal || this.#compacting || departures === 0) return false;
     return (
-      departures >= this.#patience * Math.max(DEPARTURES_WORTH_COMPACTING, size) ||
-      this.#journal.bytes >= this.#patience * Math.max(BYTES_WORTH_COMPACTING, 4 * this.#compactedBytes)
+      departures >= this.#patience * Math.max(DEPARTURES_WORTH_COMPACTING, GROWTH_WORTH_COMPACTING * size) ||
+      this.#journal.bytes >=
+        this.#patience * Math.max(BYTES_WORTH_COMPACTING, GROWTH_WORTH_COMPACTING * this.#compactedBytes)
     );
   }
 

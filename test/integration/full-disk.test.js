@@ -1,12 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { createRuntime } from "troupe";
 import { expect, onTestFinished, test } from "vitest";
+import { allJobs, oldLogOf, writeOldFolder } from "../support/history.js";
 import { openRuntime, startJob, tempDir, untilFile } from "../support/runtime.js";
 
-function smallDisk() {
+function smallDisk(size = "1m") {
   const path = tempDir();
-  execFileSync("mount", ["-t", "tmpfs", "-o", "size=1m", "tmpfs", path]);
+  execFileSync("mount", ["-t", "tmpfs", "-o", `size=${size}`, "tmpfs", path]);
   onTestFinished(() => execFileSync("umount", ["--lazy", path]));
   return path;
 }
@@ -24,7 +26,7 @@ test("on a full disk a submit is refused and history stays whole; with room, wor
 
   const filler = join(stateDir, "filler");
   expect(() => writeFileSync(filler, Buffer.alloc(2 ** 20))).toThrow("ENOSPC");
-  // Too long for what is left of the journal's last block.
+  // Too long for what the journal has beyond its reserve.
   const refused = { id: "refused", entrypoint: "true", metadata: { padding: "x".repeat(5000) } };
   await expect(runtime.submit(refused)).rejects.toMatchObject({
     code: "STATE_WRITE_FAILED",
@@ -65,4 +67,59 @@ test.each([10_000_000, 20_000])("a command waits for room with maxLogBytes of %i
   rmSync(filler);
   await job.result();
   expect(await job.logs()).toBe(await unhindered.logs());
+});
+
+const freeBytesOf = (path) => statfsSync(path).bavail * statfsSync(path).bsize;
+
+test.each([
+  ["working set", 60],
+  ["history", 600],
+])(
+  "with jobs in the %s, stop, delete, prune and retention work on a full disk, and make room",
+  async (_where, count) => {
+    const stateDir = smallDisk("32m");
+    const first = await openRuntime({ stateDir });
+    const noisy = Array.from({ length: count }, (_, index) => ({
+      id: `n${index}`,
+      entrypoint: "head -c 20000 /dev/zero",
+    }));
+    await Promise.all((await first.submitMany(noisy)).map((job) => job.wait()));
+    await first.close();
+
+    // It takes whatever room is made.
+    const runtime = await openRuntime({ stateDir, resources: { cpus: 1 } });
+    const [runaway, ...queued] = await runtime.submitMany([
+      { entrypoint: "yes" },
+      ...Array(300).fill({ entrypoint: "true" }),
+    ]);
+    const untilFull = () => expect.poll(() => freeBytesOf(stateDir)).toBe(0);
+    await untilFull();
+    await runtime.delete("n0");
+    await untilFull();
+    expect(await runtime.prune({ maxCount: count / 2 })).toBe(count / 2 - 1);
+    await untilFull();
+    await runtime.pause();
+    await Promise.all(queued.map((job) => job.stop()));
+    expect((await runaway.stop()).status).toBe("STOPPED");
+    await runtime.close();
+
+    expect(() => writeFileSync(join(stateDir, "filler"), Buffer.alloc(2 ** 25))).toThrow("ENOSPC");
+    const last = await openRuntime({ stateDir, retention: { maxCount: 301 } });
+    await expect.poll(async () => (await last.stats()).jobs).toMatchObject({ SUCCEEDED: 0, STOPPED: 301 });
+    await expect.poll(() => freeBytesOf(stateDir)).toBeGreaterThan((count / 2) * 15_000);
+    await last.resume();
+    expect((await last.run({ entrypoint: "true" })).status).toBe("SUCCEEDED");
+  },
+);
+
+test("a migration that runs out of room changes nothing, and succeeds when there is some", async () => {
+  const stateDir = smallDisk("16m");
+  const ids = writeOldFolder(stateDir, 9000);
+  const filler = join(stateDir, "filler");
+  writeFileSync(filler, Buffer.alloc(freeBytesOf(stateDir) - 500_000));
+  await expect(createRuntime({ stateDir })).rejects.toMatchObject({ code: "STATE_WRITE_FAILED" });
+  rmSync(filler);
+  const runtime = await openRuntime({ stateDir });
+  expect((await allJobs(runtime)).map(({ id }) => id)).toEqual(ids);
+  expect(await (await runtime.getJob("old-100")).logs()).toBe(oldLogOf("old-100"));
 });

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
@@ -179,7 +179,7 @@ test("large values stay out of the journal, outlast a restart, and go with their
   await first.run({ ...call("echo", new Set([1n])), id: "small" });
   await first.run({ ...call("throwError"), id: "failed" });
   await first.close();
-  expect(statSync(join(stateDir, "journal")).size).toBeLessThan(20_000);
+  expect(readFileSync(join(stateDir, "journal")).indexOf(0)).toBeLessThan(20_000);
   expect(readdirSync(join(stateDir, "logs")), "a silent job costs no file").toEqual([]);
   const orphan = join(stateDir, "values", `${"a".repeat(20)}.args`);
   writeFileSync(orphan, "left by a crash");

@@ -12,9 +12,9 @@ test("a closed runtime is collected with its records, whatever it has run", asyn
       await runtime.actors.spawn({ module: "${ROOT}bench/fixtures/echo.js", exportName: "Echo" });
       await runtime.pause();
       await runtime.submit({ entrypoint: "true" });
-      const storage = runtime[Object.getOwnPropertySymbols(Object.getPrototypeOf(runtime)).find((key) => key.description === "storage")];
+      const core = runtime[Object.getOwnPropertySymbols(Object.getPrototypeOf(runtime)).find((key) => key.description === "internals")];
       await runtime.close();
-      return [runtime, storage, storage.store].map((part) => new WeakRef(part));
+      return [runtime, core, core.storage.store].map((part) => new WeakRef(part));
     }
     const parts = await use();
     while (parts.some((part) => part.deref())) {

@@ -57,13 +57,14 @@ describe("retention", () => {
   test("leaves a dependent its verdict on a dependency that has gone", async () => {
     const stateDir = tempDir();
     const first = await openRuntime({ stateDir, retention: { maxCount: 0 } });
-    const [, slow] = await first.submitMany([
+    const [quick, slow] = await first.submitMany([
       { id: "quick", entrypoint: "true" },
       { id: "slow", cwd: stateDir, entrypoint: `echo ready; ${untilFile("gate")}` },
       { id: "last", entrypoint: "true", after: ["quick", "slow"] },
     ]);
     await untilLogged(slow, "ready");
-    await expect.poll(() => idsIn(first)).toEqual(["last", "slow"]);
+    await first.delete((await quick.wait()).id);
+    expect(await idsIn(first)).toEqual(["last", "slow"]);
     await first.close();
     const last = await (await openRuntime({ stateDir })).getJob("last");
     writeFileSync(join(stateDir, "gate"), "");

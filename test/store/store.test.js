@@ -32,10 +32,10 @@ async function sampleJournal() {
   const stages = [{ length: statSync(path).size, jobs: [] }];
   for (const changes of [success(1), [submit(2), submit(3)], [["stop", 2, 5]], [["delete", 1]], success(4)]) {
     await store.request(changes);
-    stages.push({ length: statSync(path).size, jobs: contentOf(store.table) });
+    stages.push({ length: readFileSync(path).indexOf(0), jobs: contentOf(store.table) });
   }
   await store.close();
-  return { path, bytes: readFileSync(path), stages };
+  return { path, bytes: readFileSync(path).subarray(0, stages.at(-1).length + encodeLine([]).length), stages };
 }
 
 describe("one owner", () => {
@@ -151,7 +151,7 @@ describe("damage", () => {
 
   test("a newer format is refused, and left as it is", async () => {
     const stateDir = tempDir();
-    const bytes = Buffer.concat([encodeLine({ format: 2 }), Buffer.from("anything")]);
+    const bytes = Buffer.concat([encodeLine({ format: 3 }), Buffer.from("anything")]);
     writeFileSync(join(stateDir, "journal"), bytes);
     await expect(createRuntime({ stateDir })).rejects.toMatchObject({ code: "STATE_TOO_NEW" });
     await expect(salvage(stateDir)).rejects.toMatchObject({ code: "STATE_TOO_NEW" });

@@ -1,8 +1,8 @@
-import { mkdirSync, readFileSync, renameSync, statSync, unlinkSync } from "node:fs";
+import { mkdirSync, opendirSync, readFileSync, renameSync, statSync, unlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { NO_SUCH_PATH, unless } from "../../../actors/basics/errors.js";
 import { PRIVATE_DIRECTORY, syncDirectoryNow } from "../../system/durable-files.js";
-import { fileKeyOf, logPathOfKey } from "../logs/log-path.js";
+import { fileKeyOf, LOGS_FOLDER, logPathOfKey } from "../logs/log-path.js";
 import type { JobRow } from "./rows.js";
 import { LOG_NAME } from "./schema.js";
 
@@ -21,14 +21,17 @@ export class JobFiles {
   readonly loose: LooseFile[] = [];
   bytes = 0;
   readonly #stateDir: string;
+  readonly #seqsWithLogs: Set<number> | undefined;
 
-  constructor(stateDir: string) {
+  constructor(stateDir: string, jobCount: number) {
     this.#stateDir = stateDir;
+    this.#seqsWithLogs = seqsWithLogs(stateDir, jobCount);
   }
 
-  add([seq, , , submittedAt, , , , , valueFiles = []]: JobRow): void {
-    this.#take(seq, LOG_NAME, logPathOfKey(".", fileKeyOf({ seq, submittedAt })));
-    for (const name of valueFiles) {
+  add({ 0: seq, 3: submittedAt, 8: valueFiles }: JobRow): void {
+    if (this.#seqsWithLogs?.has(seq) ?? true)
+      this.#take(seq, LOG_NAME, logPathOfKey(".", fileKeyOf({ seq, submittedAt })));
+    for (const name of valueFiles ?? []) {
       const path = `${VALUES_FOLDER}/${name}`;
       if (!this.#take(seq, name, path)) this.loose.push([path, `${FINISHED_VALUES_FOLDER}/${name}`]);
     }
@@ -46,6 +49,22 @@ export class JobFiles {
     this.loose.push([path, null]);
     this.bytes += bytes.length;
     return true;
+  }
+}
+
+/** Most functions print nothing, and one listing is cheaper than a look for each. Undefined if there are too many logs. */
+function seqsWithLogs(stateDir: string, most: number): Set<number> | undefined {
+  const folder = opendirSync(join(stateDir, LOGS_FOLDER));
+  try {
+    const seqs = new Set<number>();
+    for (let left = most; left > 0; left--) {
+      const entry = folder.readSync();
+      if (!entry) return seqs;
+      seqs.add(Number.parseInt(entry.name, 10));
+    }
+    return undefined;
+  } finally {
+    folder.closeSync();
   }
 }
 

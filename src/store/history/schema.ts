@@ -8,6 +8,8 @@ export const HISTORY_FILE = "history.sqlite";
 /** What SQLite adds to a database's name for each of its files. */
 export const SQLITE_SUFFIXES = ["-wal", "-shm", ""];
 
+export const PAGE_BYTES = 8192;
+
 export const historyPathOf = (stateDir: string): string => join(stateDir, HISTORY_FILE);
 
 // docs/state-folder.md describes these for those who open the file with their own tools.
@@ -73,6 +75,7 @@ export function createHistory(path: string, { folderId, isDraft }: Pick<Summary,
   try {
     const database = new Connection(next, "rw");
     try {
+      database.exec(`PRAGMA history.page_size = ${PAGE_BYTES}`);
       database.exec("PRAGMA history.auto_vacuum = INCREMENTAL; PRAGMA history.journal_mode = MEMORY");
       database.transaction(() => {
         database.exec(SCHEMA);

@@ -3,11 +3,10 @@ import { NO_ROOM, unless } from "../../../actors/basics/errors.js";
 import type { FinalStatus } from "../../../machines/statuses.js";
 import { JobFiles, type LooseFile, tidyFiles } from "./job-files.js";
 import { columnsOf, type JobRow } from "./rows.js";
-import { createHistory, historyPathOf, readSummary, type Summary } from "./schema.js";
+import { createHistory, historyPathOf, PAGE_BYTES, readSummary, type Summary } from "./schema.js";
 import { Connection, type SqlValue } from "./sqlite.js";
 
 const MIB = 1024 * 1024;
-const PAGE_BYTES = 4096;
 const ROWS_PER_INSERT = 100;
 const MOST_FILE_BYTES_PER_MOVE = 8 * MIB;
 const FILES_PER_TIDYING = 5000;
@@ -45,7 +44,7 @@ export class HistoryWriter {
 
   /** Adds the first jobs, as many as make a move of a modest size, and returns how many. */
   add(offered: readonly JobRow[]): number {
-    const files = new JobFiles(this.#options.stateDir);
+    const files = new JobFiles(this.#options.stateDir, offered.length);
     const rows: JobRow[] = [];
     for (const row of offered) {
       if (files.bytes > MOST_FILE_BYTES_PER_MOVE) break;
@@ -53,7 +52,7 @@ export class HistoryWriter {
       rows.push(row);
     }
     this.#reserveRoom(rows.reduce((bytes, row) => bytes + row[5].length + row[6].length + 200, files.bytes));
-    const tags = rows.flatMap((row) => row[7]?.map((tag) => [tag, row[0]]) ?? []);
+    const tags = rows.filter((row) => row[7]).flatMap((row) => row[7]?.map((tag) => [tag, row[0]]) ?? []);
     this.#database.transaction(() => {
       this.#insert("jobs", rows.map(columnsOf));
       this.#insert("tags", tags);
