@@ -4,13 +4,16 @@ import { inProcess, instant } from "./troupe.js";
 
 const BATCH = 5000;
 
+const countIn = ({ jobs }) => jobs.SUCCEEDED + jobs.FAILED;
+
 /**
- * Stores finished jobs in a folder, through the runtime, numbered on from `first`. Each has one of 1,000 customers in
+ * Stores finished jobs in a folder, through the runtime. Each has one of 1,000 customers in
  * its metadata. Every thousandth has an id of its own, and fails.
  */
-export async function fillStore(stateDir, count, first = 0) {
+export async function fillStore(stateDir, count) {
   const failing = { ...instant(), start: (_attempt, report) => report.ended({ exitCode: 1 }) };
   const runtime = await createRuntime({ stateDir, executors: { instant: instant(), failing } });
+  const before = countIn(await runtime.stats());
   const submissionOf = (number) => ({
     entrypoint: "python train.py --fold 3",
     metadata: { customer: String(Math.floor(number / 7) % 1000) },
@@ -18,11 +21,10 @@ export async function fillStore(stateDir, count, first = 0) {
   });
   for (let done = 0; done < count; done += BATCH) {
     const length = Math.min(BATCH, count - done);
-    const jobs = await runtime.submitMany(Array.from({ length }, (_, index) => submissionOf(first + done + index)));
+    const jobs = await runtime.submitMany(Array.from({ length }, (_, index) => submissionOf(before + done + index)));
     await Promise.all(jobs.map((job) => job.wait()));
   }
-  const { SUCCEEDED, FAILED } = (await runtime.stats()).jobs;
-  assert.equal(SUCCEEDED + FAILED, first + count);
+  assert.equal(countIn(await runtime.stats()), before + count);
   await runtime.close();
 }
 

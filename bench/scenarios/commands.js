@@ -1,7 +1,8 @@
 import { execa } from "execa";
 import { compare, perSecond, unlessInstalled, withTempDir } from "../harness/measure.js";
 import { pueueRate } from "../harness/pueue.js";
-import { fillStore, inProcess, runAll, withRuntime } from "../harness/troupe.js";
+import { fillStore } from "../harness/store.js";
+import { inProcess, runAll, withRuntime } from "../harness/troupe.js";
 
 const SLOTS = 4;
 

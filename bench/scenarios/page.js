@@ -4,7 +4,8 @@ import { createRuntime } from "troupe";
 import { serve } from "troupe/server";
 import { launchChromium } from "../../test/support/chromium.js";
 import { compare, figures, percentile, withTempDir } from "../harness/measure.js";
-import { fillStore, instant } from "../harness/troupe.js";
+import { fillStore } from "../harness/store.js";
+import { instant } from "../harness/troupe.js";
 
 const STORED_JOBS = 100_000;
 const JOBS_PER_SECOND = 1000;

@@ -9,8 +9,7 @@ const NO_ATTEMPTS: readonly AttemptRecord[] = [];
 /** The working set: what the journal's changes add up to. It has the unfinished jobs, and those that ended lately. */
 export class JobTable {
   readonly counts: Record<JobStatus, number> = { PENDING: 0, RUNNING: 0, SUCCEEDED: 0, FAILED: 0, STOPPED: 0 };
-  /** The jobs that are ready to move to the history, each with about how much text it holds, and the sum of that. */
-  readonly finished = new Map<JobRecord, number>();
+  /** About how much text the finished jobs hold. */
   finishedLength = 0;
   readonly dependencies = new Dependencies();
   /** How many jobs have left, but still have their changes in the journal. */
@@ -25,9 +24,20 @@ export class JobTable {
   readonly #byId = new Map<string, JobRecord>();
   // Ascending, for paging. Jobs that have left are swept out once they are half of it.
   #seqs: number[] = [];
+  // In the order in which they ended, and swept likewise.
+  #finishedSeqs: number[] = [];
 
   get size(): number {
     return this.#bySeq.size;
+  }
+
+  get finishedCount(): number {
+    return this.size - this.counts.PENDING - this.counts.RUNNING;
+  }
+
+  /** The jobs that are ready to move to the history, in the order in which they ended. */
+  finished(): JobRecord[] {
+    return this.#finishedSeqs.map((seq) => this.#bySeq.get(seq)).filter((job) => job !== undefined);
   }
 
   withId(id: string): JobRecord | undefined {
@@ -58,6 +68,7 @@ export class JobTable {
       const job = this.#bySeq.get(seq);
       if (job) this.#remove(job);
     }
+    this.#sweep();
   }
 
   /** Returns the job that changed. Undefined if none did, as when the job machine does not allow the change. */
@@ -82,7 +93,11 @@ export class JobTable {
   #update(change: Exclude<JobChange, ["submit" | "record", ...unknown[]]>): JobRecord | undefined {
     const job = this.#bySeq.get(change[1]);
     if (!job) return undefined;
-    if (change[0] === "delete") return isFinal(job.status) ? this.#remove(job) : undefined;
+    if (change[0] === "delete") {
+      if (!isFinal(job.status)) return undefined;
+      this.forget([job.seq]);
+      return job;
+    }
     if (isFinal(job.status)) return undefined;
 
     const attempt = openAttemptOf(job);
@@ -147,20 +162,22 @@ export class JobTable {
   }
 
   #addFinished(job: JobRecord): void {
-    const length = textLengthOfJob(job);
-    this.finished.set(job, length);
-    this.finishedLength += length;
+    this.#finishedSeqs.push(job.seq);
+    this.finishedLength += textLengthOfJob(job);
   }
 
-  #remove(job: JobRecord): JobRecord {
+  #remove(job: JobRecord): void {
     this.#bySeq.delete(job.seq);
     this.#byId.delete(job.id);
     this.departures++;
-    this.finishedLength -= this.finished.get(job) ?? 0;
-    if (!this.finished.delete(job)) this.dependencies.release(job.afterSeqs);
+    if (job.ending) this.finishedLength -= textLengthOfJob(job);
+    else this.dependencies.release(job.afterSeqs);
     this.counts[job.status]--;
+  }
+
+  #sweep(): void {
     if (this.#seqs.length > 2 * this.#bySeq.size) this.#seqs = [...this.#bySeq.keys()];
-    return job;
+    if (this.#finishedSeqs.length > 2 * this.finishedCount) this.#finishedSeqs = this.finished().map(({ seq }) => seq);
   }
 
   #setStatus(job: JobRecord, status: JobStatus): boolean {

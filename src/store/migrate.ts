@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { randomName } from "../../actors/basics/ids.js";
 import type { Change } from "../jobs/records.js";
 import { replaceFile } from "../system/durable-files.js";
-import { backlogOf, nextRowsOf } from "./backlog.js";
+import { addBacklog, backlogOf } from "./backlog.js";
 import { History, historyDamage } from "./history/history.js";
 import { tagsOf } from "./history/rows.js";
 import { removeDatabase } from "./history/schema.js";
@@ -44,8 +44,7 @@ export async function migrateIfOld(stateDir: string): Promise<void> {
       table.apply(change);
     }
     while (backlogOf(table) >= 1) {
-      const rows = await nextRowsOf(table);
-      table.forget(rows.slice(0, await thread.call("add", rows)).map(([seq]) => seq));
+      table.forget(await addBacklog(table, thread));
       table.moves = history.summary()?.moves as number;
     }
   };

@@ -1,7 +1,7 @@
 import { codeOf, warn } from "../../actors/basics/errors.js";
 import type { JobRecord } from "../jobs/records.js";
 import { Turns } from "../system/turns.js";
-import { backlogOf, MOST_BACKLOG, nextRowsOf } from "./backlog.js";
+import { addBacklog, backlogOf, MOST_BACKLOG } from "./backlog.js";
 import { tagsOf } from "./history/rows.js";
 import { HistoryThread } from "./history/thread.js";
 import type { WatchedFolder } from "./state-folder.js";
@@ -23,7 +23,7 @@ export class Mover {
   readonly #turns = new Turns();
   #state: "idle" | "moving" | "resting" | "closed" = "idle";
   #timer: NodeJS.Timeout | undefined;
-  #committing: Promise<unknown> | undefined;
+  #adding: Promise<unknown> | undefined;
 
   constructor(folder: WatchedFolder, store: Store, jobs: StoredJobs) {
     this.#folder = folder;
@@ -55,7 +55,7 @@ export class Mover {
 
   /** What the store must wait for, lest jobs finish faster than the history takes them and fill the heap. */
   room(): Promise<unknown> | undefined {
-    return backlogOf(this.#store.table) >= MOST_BACKLOG ? this.#committing : undefined;
+    return backlogOf(this.#store.table) >= MOST_BACKLOG ? this.#adding : undefined;
   }
 
   /** No job moves while `work` is under way. */
@@ -77,7 +77,7 @@ export class Mover {
     clearTimeout(this.#timer);
     const { table } = this.#store;
     const isWorthIt = (): boolean =>
-      !this.#folder.isTemporary && (table.finished.size >= JOBS_WORTH_MOVING_AT_CLOSE || backlogOf(table) >= 1);
+      !this.#folder.isTemporary && (table.finishedCount >= JOBS_WORTH_MOVING_AT_CLOSE || backlogOf(table) >= 1);
     await this.betweenMoves(async () => {
       while (isWorthIt()) await this.#move();
     }).catch((error) => warn("move finished jobs to the history", error));
@@ -100,13 +100,12 @@ export class Mover {
   }
 
   async #move(): Promise<void> {
-    const rows = await nextRowsOf(this.#store.table);
-    if (rows.length === 0) return;
+    if (this.#store.table.finishedCount === 0) return;
     this.#folder.check();
-    const adding = this.#thread.call("add", rows);
-    this.#committing = Promise.allSettled([adding]);
+    const adding = addBacklog(this.#store.table, this.#thread);
+    this.#adding = Promise.allSettled([adding]);
     try {
-      const moved = rows.slice(0, await adding).map(([seq]) => seq);
+      const moved = await adding;
       this.#jobs.catchUp([]);
       this.#store.table.forget(moved);
       this.#store.record(["moved", 0, this.#jobs.summary?.moves as number, moved]);
@@ -115,7 +114,7 @@ export class Mover {
       this.#catchUp();
       throw error;
     } finally {
-      this.#committing = undefined;
+      this.#adding = undefined;
     }
     if (this.#jobs.summary?.hasLooseFiles) await this.#thread.call("tidy");
   }

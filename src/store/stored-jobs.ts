@@ -109,7 +109,7 @@ export class StoredJobs {
     const moved = statuses.flatMap((status) => this.history.endsAfter(status, after, limit));
     // The history has the jobs of a move a moment before the working set lets go of them.
     const ends = moved.filter(([, seq]) => !this.table.withSeq(seq));
-    for (const { status, ending, seq } of this.table.finished.keys()) {
+    for (const { status, ending, seq } of this.table.finished()) {
       const end: End = [ending?.at ?? 0, seq];
       if (statuses.includes(status as FinalStatus) && byEnd(end, after) > 0) ends.push(end);
     }

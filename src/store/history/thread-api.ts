@@ -9,13 +9,19 @@ export type HistoryApi = ReturnType<typeof createHistoryApi>;
 
 /** All work on a history that takes long, as its thread offers it. */
 export function createHistoryApi(options: WriterOptions) {
+  const staged: JobRow[][] = [];
   let opened: HistoryWriter | undefined;
   const writer = (): HistoryWriter => {
     opened ??= new HistoryWriter(options);
     return opened;
   };
   return {
-    add: (rows: JobRow[]) => writer().add(rows),
+    /** Keeps rows for the next `add`. */
+    stage: (rows: JobRow[]) => void staged.push(rows),
+    add(rows: JobRow[]): number[] {
+      const offered = rows.concat(...staged.splice(0));
+      return writer().add(offered.sort((a, b) => a[0] - b[0]));
+    },
     tidy: () => writer().tidy(),
     remove: (jobs: [seq: number, tags: string[]][]) => writer().remove(jobs),
     shrink: () => writer().shrink(),

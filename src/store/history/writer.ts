@@ -42,8 +42,8 @@ export class HistoryWriter {
     `);
   }
 
-  /** Adds the first jobs, as many as make a move of a modest size, and returns how many. */
-  add(offered: readonly JobRow[]): number {
+  /** Adds the first jobs, as many as make a move of a modest size, and returns their numbers. */
+  add(offered: readonly JobRow[]): number[] {
     const files = new JobFiles(this.#options.stateDir, offered.length);
     const rows: JobRow[] = [];
     for (const row of offered) {
@@ -64,7 +64,7 @@ export class HistoryWriter {
       );
       this.#database.exec("UPDATE summary SET moves = moves + 1");
     });
-    return rows.length;
+    return rows.map((row) => row[0]);
   }
 
   /** Removes the files that moves have copied. A draft thereby becomes the folder's history. */
