@@ -5,7 +5,7 @@ import { figures, withTempDir } from "../harness/measure.js";
 export default async function* chaos({ seed = 1 }) {
   const [jobs, faults] = [100_000, 1000];
   const { violations, strikes, outcomes } = await withTempDir((directory) =>
-    runChaos({ directory, seed: Number(seed), jobs, faults }),
+    runChaos({ directory, seed: Number(seed), jobs, faults, oldJobs: 20_000 }),
   );
   yield figures(`Chaos with seed ${seed}`, "faults", strikes);
   yield figures("Outcomes", "jobs", { ...outcomes, violations: violations.length });

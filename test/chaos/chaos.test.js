@@ -23,6 +23,20 @@ test("crashes of the host alone fail no job, and keep the queue's order", async 
   expect((await runChaos(options)).violations).toEqual([]);
 }, 300_000);
 
+test("crashes in a migration and in moves to the history lose, double and fail no job", async () => {
+  const only = ["killMovingHost", "killHistoryThread"];
+  const { violations, strikes } = await runChaos({
+    directory: tempDir(),
+    seed: 3,
+    jobs: 1000,
+    faults: 20,
+    only,
+    oldJobs: 9000,
+  });
+  expect(violations).toEqual([]);
+  expect(Object.keys(strikes).sort()).toEqual(only.toSorted());
+}, 300_000);
+
 test("the checks catch a planted fault: a store that forgets which jobs it has started", async () => {
   function forgetAttempts(stateDir) {
     const path = join(stateDir, "journal");

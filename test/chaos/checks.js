@@ -109,3 +109,12 @@ export function findViolations(plans, jobs, evidence) {
   );
   return [...ofJobs, ...violationsOfOrder(jobs, evidence.strikes)];
 }
+
+/** No move or migration may lose a job or a log, double a job, or leave the counts wrong. */
+export function* violationsOfStore(jobs, counts, oldIds) {
+  if (new Set(jobs.map(({ id }) => id)).size !== jobs.length) yield "a job is listed twice";
+  for (const [status, count] of Object.entries(counts))
+    if (jobs.filter((job) => job.status === status).length !== count) yield `${count} jobs are counted as ${status}`;
+  const migrated = jobs.filter(({ hasItsLog }) => hasItsLog).map(({ id }) => id);
+  if (migrated.join() !== oldIds.join()) yield `${migrated.length} of ${oldIds.length} jobs came through the migration`;
+}

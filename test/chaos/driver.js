@@ -3,19 +3,22 @@ import { EventEmitter, once } from "node:events";
 import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, readSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { writeOldFolder } from "../support/history.js";
 import { childrenOf, isAlive, processesMarked, signal } from "../support/processes.js";
-import { findViolations, parseEffects } from "./checks.js";
-import { faultsFor, isWorker, keepersOf } from "./faults.js";
+import { findViolations, parseEffects, violationsOfStore } from "./checks.js";
+import { faultsFor, isWorker, keepersOf, momentOfMove } from "./faults.js";
 import { pickWeighted, planJobs, seededRandom } from "./workload.js";
 
 const JOBS_IN_FLIGHT = 120;
 const PATIENCE_MS = 60_000;
 const DESCRIPTORS_FOR_A_WORKER = 4;
+const MIGRATION_STRIKES = 4;
 const MOST_DESCRIPTORS = 64;
 
 /**
  * Runs a seeded mix of jobs in `directory` while killing and freezing parts of the system, and resolves to
  * `{ violations, strikes, outcomes }`. `betweenHosts(stateDir)` can plant a fault, to show that the checks see it.
+ * With `oldJobs`, the folder begins as one of format 1, and its first hosts are killed as they migrate it.
  */
 export async function runChaos(options) {
   const run = new ChaosRun(options);
@@ -38,8 +41,10 @@ class ChaosRun extends EventEmitter {
   #sent = 0;
   #lingering = new Map();
   #unreadEffects = "";
+  #oldIds;
+  #migrationStrikes;
 
-  constructor({ directory, seed, jobs, faults, launcher, only, betweenHosts }) {
+  constructor({ directory, seed, jobs, faults, launcher, only, betweenHosts, oldJobs }) {
     super();
     Object.assign(this, { directory, faults, only, betweenHosts, stateDir: join(directory, "state") });
     // A thread that is hung before its first answer holds its jobs until the start timeout.
@@ -47,6 +52,8 @@ class ChaosRun extends EventEmitter {
     this.options = { stateDir: this.stateDir, launcher, ...limits };
     this.plans = planJobs(jobs, directory, seededRandom(seed));
     this.random = seededRandom(seed + 1);
+    this.#oldIds = oldJobs ? writeOldFolder(this.stateDir, oldJobs) : [];
+    this.#migrationStrikes = Array.from({ length: oldJobs ? MIGRATION_STRIKES : 0 }, () => momentOfMove(this.random));
     mkdirSync(join(directory, "tried"));
     writeFileSync(join(directory, "effects"), "");
     this.effectsFd = openSync(join(directory, "effects"), "r");
@@ -54,21 +61,27 @@ class ChaosRun extends EventEmitter {
 
   async execute() {
     this.#startHost();
+    if (this.#oldIds.length > 0) await this.#until(() => this.isOpen, "the migration");
     await this.#strikeAll();
     await this.#until(() => this.#sent === this.plans.length && this.#inFlight.size === 0, "every job to end");
     await this.#until(() => this.isOpen, "a host");
     this.ask("audit");
-    const [{ jobs, ...holdings }] = await once(this, "audit");
+    const [{ jobs, counts, ...holdings }] = await once(this, "audit");
     await this.#checkNothingIsLeft(holdings);
 
     const effects = parseEffects(readFileSync(join(this.directory, "effects"), "utf8"));
     const evidence = { effects, strikes: this.#strikes, announced: this.#announced };
+    const planned = new Set(this.plans.map(({ id }) => id));
     const tally = (names) =>
       names.reduce((counts, name) => Object.assign(counts, { [name]: (counts[name] ?? 0) + 1 }), {});
     return {
-      violations: [...this.#violations, ...findViolations(this.plans, jobs, evidence)],
+      violations: [
+        ...this.#violations,
+        ...findViolations(this.plans, jobs, evidence),
+        ...violationsOfStore(jobs, counts, this.#oldIds),
+      ],
       strikes: tally(this.#strikes.map(({ name }) => name)),
-      outcomes: tally(jobs.map((info) => info.errorType ?? info.status)),
+      outcomes: tally(jobs.filter(({ id }) => planned.has(id)).map((info) => info.errorType ?? info.status)),
     };
   }
 
@@ -81,7 +94,7 @@ class ChaosRun extends EventEmitter {
 
   ask(...request) {
     if (!this.isOpen) return;
-    if (request[0] === "close") this.isOpen = false;
+    if (request[0] === "close" || request[0] === "dieInMove") this.isOpen = false;
     this.host.send(request, () => {});
   }
 
@@ -114,7 +127,9 @@ class ChaosRun extends EventEmitter {
     if (this.#isOver) return;
     const env = { ...process.env, CHAOS_RUN: this.directory, NODE_EXTRA_CA_CERTS: undefined };
     const options = { cwd: this.directory, env, execArgv: [], serialization: "advanced" };
-    this.host = fork(new URL("host.js", import.meta.url), [JSON.stringify(this.options)], options);
+    const moment = this.#migrationStrikes.pop();
+    const args = (moment ? [this.options, moment] : [this.options]).map((value) => JSON.stringify(value));
+    this.host = fork(new URL("host.js", import.meta.url), args, options);
     this.host.on("message", ([kind, ...args]) => this.#hear(kind, ...args));
     this.host.once("close", (code) => {
       this.isOpen = false;

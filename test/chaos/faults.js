@@ -26,6 +26,15 @@ async function freeze(pid, ms) {
   signal(pid, "SIGCONT");
 }
 
+/** A moment in a move or a migration, as `strikeHistoryCall` takes it. */
+export function momentOfMove(random) {
+  const [method, when] = [
+    ["add", "add", "tidy"],
+    ["before", "after", 30 * random()],
+  ].map((choices) => choices[Math.floor(random() * choices.length)]);
+  return { method, when };
+}
+
 /** Each fault tries once, and calls `run.struck` if it found something to strike. Only this run's own processes are. */
 export function faultsFor(run, random) {
   const pick = (items) => items[Math.floor(random() * items.length)];
@@ -62,6 +71,11 @@ export function faultsFor(run, random) {
     },
     killJob: { weight: 6, strike: onJob("killJob", kill) },
     freezeJob: { weight: 4, strike: onJob("freezeJob", pause) },
+    killMovingHost: {
+      weight: 3,
+      strike: () => run.isOpen && run.struck("killMovingHost") && run.ask("dieInMove", momentOfMove(random)),
+    },
+    killHistoryThread: { weight: 2, strike: () => run.ask("killHistoryThread", momentOfMove(random)) },
     killSupervisor: { weight: 3, strike: () => run.ask("killSupervisor", random()) },
     killThread: { weight: 3, strike: () => run.ask("killThread", random()) },
     freezeThread: { weight: 3, strike: () => run.ask("freezeThread", random(), freezeMs()) },

@@ -15,7 +15,10 @@ export function onHistoryCall(listener) {
   };
 }
 
-/** Strikes at the `count`th next call of a method: "before" it, "after" it but before the host hears, or so many ms in. */
+/**
+ * Strikes at the `count`th next call of a method: "before" it, "after" it but before the host hears, or so many
+ * milliseconds in. Returns the function that calls this off.
+ */
 export function strikeHistoryCall({ method, count = 1, when }, strike = () => process.kill(process.pid, "SIGKILL")) {
   const stop = onHistoryCall((called, worker) => {
     if (called !== method || --count > 0) return;
@@ -24,6 +27,7 @@ export function strikeHistoryCall({ method, count = 1, when }, strike = () => pr
     else if (when === "after") worker.prependOnceListener("message", () => strike(worker));
     else setTimeout(strike, when, worker);
   });
+  return stop;
 }
 
 /** A job that fails at once, and whose record is long enough to set off a move by itself. */
