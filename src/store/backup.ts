@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { copyFile, mkdir, open, opendir, readdir, stat, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, open, opendir, readdir, rm, stat, writeFile } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
 import { messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput, parseInput, path as pathSchema } from "../../actors/basics/validation.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "../system/durable-files.js";
 import { MARKER_FILE } from "./file-lock.js";
-import { VALUES_FOLDER } from "./history/job-files.js";
+import { FINISHED_VALUES_FOLDER, VALUES_FOLDER } from "./history/job-files.js";
 import { historyPathOf } from "./history/schema.js";
 import { HistoryThread } from "./history/thread.js";
 import { JOURNAL_FILE } from "./journal-format.js";
@@ -45,15 +45,20 @@ async function copy(from: string, to: string): Promise<void> {
     for (const name of [LOGS_FOLDER, VALUES_FOLDER, UPLOADS_FOLDER]) await copyTree(join(from, name), join(to, name));
   };
   await copyFiles();
-  if (table.folderId && existsSync(historyPathOf(from))) {
+  // A folder of format 1 has no id, and no history but a draft.
+  const hasHistory = table.folderId !== "" && existsSync(historyPathOf(from));
+  // The two will part ways, so neither's history may pass for the other's.
+  table.folderId = newFolderId();
+  if (hasHistory) {
     const thread = new HistoryThread({ stateDir: to, folderId: table.folderId, isDraft: false, isDurable: true });
     await thread.call("copy", historyPathOf(from), historyPathOf(to)).finally(() => thread.close());
     await syncFile(historyPathOf(to));
     // For the jobs that have ended and moved since the first pass.
     await copyFiles();
+    // The first pass may have copied a value while it was being written.
+    for (const name of await readdir(join(to, VALUES_FOLDER)).catch(orIf([], "ENOENT")))
+      if (existsSync(join(to, FINISHED_VALUES_FOLDER, name))) await rm(join(to, VALUES_FOLDER, name));
   }
-  // A folder of format 1 has none.
-  table.folderId ||= newFolderId();
   await replaceFile(join(to, JOURNAL_FILE), snapshotOf(table));
 }
 
@@ -63,12 +68,14 @@ async function copyTree(from: string, to: string): Promise<void> {
   if (!entries) return;
   await mkdir(to, { recursive: true, mode: PRIVATE_DIRECTORY });
   const sizeOf = (path: string) => stat(path).then(({ size }) => size, orIf(undefined, "ENOENT"));
+  const folders: string[] = [];
   for await (const entry of entries) {
     const [source, target] = [join(from, entry.name), join(to, entry.name)];
-    if (entry.isDirectory()) await copyTree(source, target);
+    if (entry.isDirectory()) folders.push(entry.name);
     else if (entry.isFile() && (await sizeOf(source)) !== (await sizeOf(target)))
       await copyFile(source, target).then(() => syncFile(target), orIf(undefined, "ENOENT"));
   }
+  for (const name of folders) await copyTree(join(from, name), join(to, name));
   await syncDirectory(to);
 }
 

@@ -49,10 +49,13 @@ export async function migrateIfOld(stateDir: string): Promise<void> {
     }
   };
   try {
-    await replayJournal(path, table, apply);
-    await removeDeleted();
-  } finally {
-    await thread.close().finally(() => history.close());
+    await replayJournal(path, table, apply)
+      .then(removeDeleted)
+      .finally(() => thread.close().finally(() => history.close()));
+  } catch (error) {
+    // It may be what has filled the disk.
+    removeDatabase(history.path);
+    throw error;
   }
   table.folderId = folderId;
   await replaceFile(path, snapshotOf(table));

@@ -50,7 +50,8 @@ export class Mover {
     if (this.#state !== "idle") return;
     const backlog = backlogOf(this.#store.table);
     if (backlog >= 1) void this.#moveInBackground();
-    else if (backlog > 0) this.#timer ??= setTimeout(() => this.#moveInBackground(), LONGEST_WAIT_MS).unref();
+    else if (backlog > 0 && !this.#folder.isTemporary)
+      this.#timer ??= setTimeout(() => this.#moveInBackground(), LONGEST_WAIT_MS).unref();
   }
 
   /** What the store must wait for, lest jobs finish faster than the history takes them and fill the heap. */

@@ -42,7 +42,9 @@ export function repairHistory({ stateDir, folderId }: WriterOptions, leastMoves:
     if (old && isCurrent && unlessDamaged(() => isSound(old))) return undefined;
 
     createHistory(next, { folderId, isDraft: false });
-    const kept = rebuild(old, next, Math.max(leastMoves, summary?.moves ?? 0));
+    // The numbers of another folder's jobs would clash with those of this one's.
+    const isForeign = summary !== undefined && summary.folderId !== folderId;
+    const kept = rebuild(isForeign ? undefined : old, next, Math.max(leastMoves, summary?.moves ?? 0));
     if (isCurrent) lostJobs = Math.max(0, Object.values(summary.counts).reduce((sum, n) => sum + n) - kept);
   } finally {
     old?.close();

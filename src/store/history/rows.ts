@@ -58,7 +58,9 @@ export function rowOf(job: JobRecord): JobRow {
   } satisfies Stored<Omit<JobRecord, "seq" | "id" | "status" | "submittedAt" | "progress">>);
   const work = describeWork(spec);
   const searchText = spec.metadata ? [work, ...Object.values(spec.metadata)].join("\n") : work;
-  const row: JobRow = [seq, id, job.status as FinalStatus, submittedAt, ending.at, searchText, record];
+  // The time is an executor's word, and one bad row would hold up every move.
+  const endedAt = Number(ending.at) || 0;
+  const row: JobRow = [seq, id, job.status as FinalStatus, submittedAt, endedAt, searchText, record];
   const [tags, valueFiles] = [tagsOf(job), valueFilesOf(job)];
   if (tags.length > 0 || valueFiles.length > 0) row.push(tags, valueFiles);
   return row;

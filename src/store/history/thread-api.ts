@@ -27,14 +27,19 @@ export function createHistoryApi(options: WriterOptions) {
     shrink: () => writer().shrink(),
     close: () => opened?.close(),
     repair: (leastMoves: number) => repairHistory(options, leastMoves),
+    /** The copy gets this thread's `folderId`. */
     copy(from: string, to: string): void {
       writeFileSync(to, "", { mode: PRIVATE_FILE });
-      const database = new Connection(from, "ro");
-      try {
-        database.run("VACUUM history INTO ?", [to]);
-      } finally {
-        database.close();
-      }
+      runOnce(new Connection(from, "ro"), "VACUUM history INTO ?", to);
+      runOnce(new Connection(to, "rw"), "UPDATE summary SET folder_id = ?", options.folderId);
     },
   };
+}
+
+function runOnce(database: Connection, sql: string, value: string): void {
+  try {
+    database.run(sql, [value]);
+  } finally {
+    database.close();
+  }
 }
