@@ -3,6 +3,7 @@ import websocket from "@fastify/websocket";
 import fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from "fastify";
 import { messageOf, TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput } from "../../actors/basics/validation.js";
+import { NESTING_RULE } from "../jobs/input-limits.js";
 import { findJsonExcess } from "../protocol/json-limits.js";
 import type { ServerContext } from "./context.js";
 import { publicErrorOf, sendError } from "./errors.js";
@@ -83,7 +84,8 @@ function parseJson(body: Buffer): unknown {
   if (!isUtf8(body)) throw notJson();
   const text = new TextDecoder().decode(body);
   const excess = findJsonExcess(text);
-  if (excess) throw new TroupeError("LIMIT_EXCEEDED", `The body is refused. ${excess.rule}`);
+  const code = excess?.rule === NESTING_RULE ? "INVALID_INPUT" : "LIMIT_EXCEEDED";
+  if (excess) throw new TroupeError(code, `The body is refused. ${excess.rule}`);
   try {
     return JSON.parse(text);
   } catch {

@@ -14,7 +14,7 @@ describe("log windows", () => {
   function logOf(text, earlier = "") {
     const path = join(tempDir(), "log");
     writeFileSync(path, earlier + text);
-    return { path, offset: Buffer.byteLength(earlier), size: Buffer.byteLength(text) };
+    return { log: path, offset: Buffer.byteLength(earlier), size: Buffer.byteLength(text) };
   }
 
   test("meet exactly in both directions, split no character, and stay small", async () => {
@@ -38,7 +38,7 @@ describe("log windows", () => {
 
   test("are empty past the end, and for a job with no log", async () => {
     expect(await readLogWindow(logOf("abc"), { from: 99 })).toEqual({ start: 3, end: 3, size: 3, text: "" });
-    const missing = { path: join(tempDir(), "none"), offset: 0, size: 0 };
+    const missing = { log: join(tempDir(), "none"), offset: 0, size: 0 };
     expect(await readLogWindow(missing, {})).toEqual({ start: 0, end: 0, size: 0, text: "" });
   });
 });

@@ -50,7 +50,10 @@ test("a body past a limit is refused before it is parsed, so even if the rest of
     ["/api/jobs/", `{"entrypoint":"true","runtime_env":${"[".repeat(100_000)}`, "at most 100 deep"],
   ]) {
     const reply = await call("POST", path, body);
-    expect([reply.status, reply.body.message ?? reply.body]).toEqual([413, expect.stringContaining(rule)]);
+    expect([reply.status, reply.body.message ?? reply.body]).toEqual([
+      rule.endsWith("deep") ? 400 : 413,
+      expect.stringContaining(rule),
+    ]);
   }
   expect(JSON.stringify((await call("POST", "/v1/jobs", job(100))).body)).not.toContain("deep");
 });
