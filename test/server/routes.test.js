@@ -187,7 +187,7 @@ test("replies are as the OpenAPI description says", async () => {
     ...["jobs", "jobs/{id}", "jobs/{id}/wait", "stats", "actors"].map((path) => ["get", `/v1/${path}`]),
     ...["jobs/{id}/stop", "jobs/{id}/rerun", "pause", "stop", "resume"].map((path) => ["post", `/v1/${path}`]),
     ["delete", "/v1/jobs/{id}"],
-    ["post", "/v1/prune"],
+    ["post", "/v1/prune", { all: true }],
   ];
   for (const [index, [method, path]] of requests.entries()) {
     const { schema } = paths[path][method].responses[200].content["application/json"];
