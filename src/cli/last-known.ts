@@ -11,7 +11,7 @@ import { keeperDirectoriesOf } from "../local/keeper/directories.js";
 import { readLedger } from "../local/keeper/ledger.js";
 import { type AttemptFacts, SOCKET_FILE } from "../local/keeper/protocol.js";
 import type { JobTable } from "../store/job-table.js";
-import { logPathOf } from "../store/state-folder.js";
+import { logPathOf } from "../store/logs/log-path.js";
 import { valuesDirectoryOf } from "../store/value-files.js";
 import { isListenedAt } from "../system/sockets.js";
 
