@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import type { FastifyInstance } from "fastify";
-import { codeOf, messageOf, TroupeError } from "../../actors/basics/errors.js";
+import { codeOf, messageOf, NO_ROOM, TroupeError, tolerate } from "../../actors/basics/errors.js";
 import { parseInput } from "../../actors/basics/validation.js";
 import { type LocalServer, SERVER_FILE } from "../protocol/local-server.js";
 import { INTERNALS } from "../runtime/internals.js";
@@ -49,7 +49,7 @@ export async function serve(options: ServeOptions): Promise<Server> {
       // The first one only. The text may also hold its issuers, or its key.
       certificate: settings.tls && new X509Certificate(settings.tls.cert).toString(),
     };
-    if (!folder.isTemporary) await replaceFile(serverFile, JSON.stringify(local));
+    if (!folder.isTemporary) await announceIn(serverFile, local, settings);
   } catch (error) {
     await app.close();
     throw error;
@@ -91,4 +91,15 @@ async function listen(app: FastifyInstance, { host, port, tls }: ServeSettings):
   const name = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;
   const { port: boundPort } = app.server.address() as AddressInfo;
   return `${tls ? "https" : "http"}://${name.includes(":") ? `[${name}]` : name}:${boundPort}`;
+}
+
+/** A full disk must not keep out the server through which room can be made. */
+async function announceIn(path: string, local: LocalServer, { onError }: ServeSettings): Promise<void> {
+  // A dead server's file has the room that this one needs.
+  await rm(path, { force: true });
+  await replaceFile(path, JSON.stringify(local)).catch((cause) => {
+    tolerate(cause, ...NO_ROOM);
+    const message = `The disk has no room for ${path}. Give clients --address ${local.address} and the token.`;
+    onError?.(new TroupeError("STATE_WRITE_FAILED", message, { cause }));
+  });
 }

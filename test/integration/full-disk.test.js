@@ -2,9 +2,11 @@ import { execFileSync } from "node:child_process";
 import { existsSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createRuntime } from "troupe";
+import { serve } from "troupe/server";
 import { expect, onTestFinished, test } from "vitest";
 import { allJobs, oldLogOf, writeOldFolder } from "../support/history.js";
 import { openRuntime, startJob, tempDir, untilFile } from "../support/runtime.js";
+import { openClient } from "../support/server.js";
 
 function smallDisk(size = "1m") {
   const path = tempDir();
@@ -122,4 +124,18 @@ test("a migration that runs out of room changes nothing, and succeeds when there
   const runtime = await openRuntime({ stateDir });
   expect((await allJobs(runtime)).map(({ id }) => id)).toEqual(ids);
   expect(await (await runtime.getJob("old-100")).logs()).toBe(oldLogOf("old-100"));
+});
+
+test("a server starts again on a full disk, and can be asked to make room", async () => {
+  const stateDir = smallDisk();
+  const runtime = await openRuntime({ stateDir });
+  await (await serve({ runtime, port: 0 })).close();
+  await runtime.run({ entrypoint: "seq 50000" });
+  expect(() => writeFileSync(join(stateDir, "filler"), Buffer.alloc(2 ** 20))).toThrow("ENOSPC");
+  const errors = [];
+  const server = await serve({ runtime, port: 0, onError: ({ message }) => errors.push(message) });
+  onTestFinished(() => server.close());
+  expect(errors).toEqual([expect.stringContaining(`--address ${server.url}`)]);
+  expect(await (await openClient({ address: server.url, token: server.token })).prune({ all: true })).toBe(1);
+  expect(freeBytesOf(stateDir)).toBeGreaterThan(200_000);
 });

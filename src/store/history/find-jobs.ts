@@ -32,6 +32,8 @@ export async function findJobs(
   if (statuses.length < FINAL_STATUSES.length)
     covers.push(statuses.map((key) => ({ from: "jobs", where: "status = ?", key })));
   if (covers.length === 0) covers.push([ALL_JOBS]);
+  // Then every row that is read is a match, and the limit alone bounds a turn.
+  const isExact = covers.length === 1 && !filter.search;
   const conditions = [JSON.stringify(statuses), tags.length > 1 ? JSON.stringify(tags) : null, filter.search || null];
 
   // SQL narrows the rows down, and this has the last word, so that a filter means the same as in the working set.
@@ -40,7 +42,7 @@ export async function findJobs(
   for (let below = beforeSeq; statuses.length > 0; await nextTurn()) {
     const wanted = Math.min(limit - found.length, MATCHES_PER_TURN);
     const step = history.read((database) => {
-      const { runs, floor } = widestStep(database, covers, below);
+      const { runs, floor } = isExact ? { runs: covers.flat(), floor: 0 } : widestStep(database, covers, below);
       const range = [Math.max(floor, afterSeq + 1), below, wanted];
       const rows = runs.flatMap((run) => database.rows<RecordRow>(queryOf(run), [...conditions, ...range, run.key]));
       const newest = rows.sort(([a], [b]) => b - a).slice(0, wanted);
