@@ -9,6 +9,8 @@ const entries = readdirSync("src/entries")
   .filter((file) => file.endsWith(".ts"))
   .map((file) => [file.replace(/\.ts$/, ""), `src/entries/${file}`]);
 
+const SOLITARY = ["launcher", "worker", "worker-thread", "import-hooks", "function-process"];
+
 rmSync("dist", { recursive: true, force: true });
 
 // Users install what the runtime itself needs. Any other library that the source imports is bundled, in a chunk that
@@ -44,8 +46,16 @@ const forNode = {
 };
 
 // Bundling our own modules spares every thread and process the cost of resolving them one by one.
-const library = await build({
+const inChunks = {
   ...forNode,
+  outdir: "dist",
+  chunkNames: "chunks/[name]-[hash]",
+  splitting: true,
+  format: "esm",
+  plugins: [requireBuiltins],
+};
+const library = await build({
+  ...inChunks,
   entryPoints: {
     index: "src/index.ts",
     server: "src/server/index.ts",
@@ -53,14 +63,12 @@ const library = await build({
     executors: "src/clusters/index.ts",
     job: "src/local/calls/index.ts",
     machines: "machines/index.ts",
-    ...Object.fromEntries(entries),
+    ...Object.fromEntries(entries.filter(([name]) => !SOLITARY.includes(name))),
   },
-  outdir: "dist",
-  chunkNames: "chunks/[name]-[hash]",
-  splitting: true,
-  format: "esm",
-  plugins: [requireBuiltins],
 });
+
+// Each of these is alone in its process or thread, and starts sooner without the chunks that it would share.
+await Promise.all(SOLITARY.map((name) => build({ ...inChunks, entryPoints: [`src/entries/${name}.ts`] })));
 
 // src/entries/cli.ts says why the command line has a second build.
 const cliClient = await build({

@@ -33,11 +33,27 @@ export interface Run {
   readonly json: string;
 }
 
-export interface WaitingOrder {
+/** Every reader sees every order and few need its words, so those are cut out only when asked for. */
+export class WaitingOrder {
   readonly index: number;
   readonly run: Run;
-  readonly token: string;
-  readonly json: string;
+  readonly #text: string;
+  readonly #start: number;
+
+  constructor(index: number, run: Run, text: string, start: number) {
+    this.index = index;
+    this.run = run;
+    this.#text = text;
+    this.#start = start;
+  }
+
+  get token(): string {
+    return this.#text.slice(this.#start, this.#text.indexOf(" ", this.#start));
+  }
+
+  get json(): string {
+    return this.#text.slice(this.#text.indexOf(" ", this.#start) + 1, this.#text.indexOf("\t", this.#start));
+  }
 }
 
 export interface WorkFileListener {
@@ -64,7 +80,9 @@ export interface JoinPoint {
 export class WorkFile {
   readonly #fd: number;
   readonly #listener: WorkFileListener;
-  readonly #waiting = new Map<number, WaitingOrder>();
+  /** By index, counted from `#base`. */
+  #waiting: (WaitingOrder | undefined)[] = [];
+  #base = 0;
   #barred = new Set<number>();
   #run: Run = { lastIndex: -1, json: "" };
   #first = 0;
@@ -79,8 +97,8 @@ export class WorkFile {
 
   /** The order that the next claim would take. */
   get next(): WaitingOrder | undefined {
-    while (this.#first <= this.lastIndex && !this.#waiting.has(this.#first)) this.#first++;
-    return this.#waiting.get(this.#first);
+    while (this.#first <= this.lastIndex && !this.#waiting[this.#first - this.#base]) this.#first++;
+    return this.#waiting[this.#first - this.#base];
   }
 
   get barred(): number[] {
@@ -92,7 +110,8 @@ export class WorkFile {
   }
 
   join({ from, settledAt, firstWaiting, barred }: JoinPoint): void {
-    this.#waiting.clear();
+    this.#waiting = [];
+    this.#base = firstWaiting;
     this.#first = firstWaiting;
     this.lastIndex = firstWaiting - 1;
     this.offset = from;
@@ -124,12 +143,18 @@ export class WorkFile {
     }
   }
 
+  #remove(index: number): boolean {
+    if (!this.#waiting[index - this.#base]) return false;
+    this.#waiting[index - this.#base] = undefined;
+    return true;
+  }
+
   #apply(text: string, start: number, end: number, areClaimsNew: boolean): void {
     const kind = text[start];
     if (kind === "X" || kind === "B") {
       const number = Number(text.slice(start + 1, end));
       if (kind === "B") this.#barred.add(number);
-      else if (this.#waiting.delete(number)) this.#listener.takenBack?.(number);
+      else if (this.#remove(number)) this.#listener.takenBack?.(number);
       return;
     }
     const isReport = kind === "E" || kind === "R" || kind === "P";
@@ -139,21 +164,16 @@ export class WorkFile {
     if (isReport) this.#listener.reported?.(kind, number, text.slice(second, end));
     if (kind === "L") this.#run = { lastIndex: number, json: text.slice(second, end) };
     if (isReport || kind === "L") return;
-    const third = text.indexOf(" ", second) + 1;
     if (kind === "O") {
       if (number < this.#first) return;
       this.lastIndex = number;
-      this.#waiting.set(number, {
-        index: number,
-        run: this.#run,
-        token: text.slice(second, third - 1),
-        json: text.slice(third, end),
-      });
+      this.#waiting[number - this.#base] = new WaitingOrder(number, this.#run, text, second);
       return;
     }
+    const third = text.indexOf(" ", second) + 1;
     const order = areClaimsNew && !this.#barred.has(number) && this.next;
     if (!order || order.index > Number(text.slice(third, end))) return;
-    this.#waiting.delete(order.index);
+    this.#remove(order.index);
     this.#listener.claimed(order, number, Number(text.slice(second, third)));
   }
 }
