@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { decodeValue, encodeValue, type InlineValue } from "./values.js";
-import { isError } from "./whole-copy.js";
+import { copyableOrShown, isError } from "./whole-copy.js";
 
 const LONGEST_TEXT = 8000;
 const LONGEST_FIELD_BYTES = 64 * 1024;
@@ -45,7 +45,7 @@ export function summarizeThrown(thrown: unknown): string {
 
 function encodeOrShow(value: unknown): InlineValue {
   try {
-    const encoded = encodeValue(value);
+    const encoded = encodeValue(copyableOrShown(value));
     if (!Buffer.isBuffer(encoded)) return encoded;
     if (encoded.length <= LONGEST_FIELD_BYTES) return { v8: encoded.toString("base64") };
   } catch {

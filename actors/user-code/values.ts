@@ -25,11 +25,11 @@ export function encodeValue(value: unknown): InlineValue | Buffer {
   } catch (error) {
     if (error instanceof HiddenState)
       throw new Error(
-        `holds an instance of ${error.message}, whose state is private and would not be copied. Use plain data, such as a URL's href`,
+        `holds an instance of ${error.message}, of whose state not all can be copied. Use plain data, such as a URL's href`,
       );
     // V8 quotes the source of a function that it refuses, and that may hold a secret.
     const why = /could not be cloned/.test(messageOf(error))
-      ? "holds something that structured clone cannot copy, such as a function, a symbol or a promise"
+      ? "holds something that structured clone cannot copy, such as a function, a promise, a module, or a Proxy like process.env"
       : `cannot be copied (${messageOf(error)})`;
     throw new Error(`${why}. Use plain data`);
   }

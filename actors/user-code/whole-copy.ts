@@ -13,6 +13,7 @@ import { deserialize, serialize } from "node:v8";
 
 // V8 copies an object's visible properties and an error's message, and says nothing of what it leaves behind.
 
+const DEEPEST_REPAIR = 5;
 const ERRORS = "\0troupe.errors";
 
 /** What V8 leaves out of an error. The error itself is the same object as in the value, since both are copied at once. */
@@ -42,8 +43,10 @@ function walk(value: unknown, contentsOf: (error: Error) => unknown[]): void {
     if (ArrayBuffer.isView(object) || isProxy(object)) continue;
     const prototype = Object.getPrototypeOf(object);
     if (prototype === Object.prototype || Array.isArray(object)) visit(Object.values(object));
-    else if (isMap(object) || isSet(object)) visit([...object.keys(), ...object.values()]);
     else if (isError(object)) visit(contentsOf(object));
+    else if ((isMap(object) || isSet(object)) && Object.keys(object).length > 0)
+      throw new HiddenState(prototype.constructor.name);
+    else if (isMap(object) || isSet(object)) visit([...object.keys(), ...object.values()]);
     else if (isDate(object) || isRegExp(object) || isAnyArrayBuffer(object) || isBoxedPrimitive(object)) continue;
     else if (hidesState(object)) throw new HiddenState(prototype?.constructor?.name || "object");
     else visit(Object.values(object));
@@ -75,14 +78,19 @@ function partsOf(error: Error): ErrorParts {
   return [error, Object.fromEntries(hiddenKeys.map((key) => [key, Reflect.get(error, key)])), fields];
 }
 
-/** Libraries hang sockets, URLs and callbacks on their errors, which is no reason to refuse the error. */
-function copyableOrShown(field: unknown): unknown {
+/** Libraries hang sockets, URLs and callbacks on their errors. Those become descriptions, and the data around them stays. */
+export function copyableOrShown(field: unknown, depth = DEEPEST_REPAIR): unknown {
   try {
     serialize(field);
     walk(field, () => []);
     return field;
   } catch {
-    return inspect(field, { depth: 1 });
+    if (depth > 0 && Array.isArray(field)) return field.map((part) => copyableOrShown(part, depth - 1));
+    if (depth === 0 || typeof field !== "object" || Object.getPrototypeOf(field) !== Object.prototype)
+      return field instanceof URL ? field.href : inspect(field, { depth: -1 });
+    return Object.fromEntries(
+      Object.entries(field as object).map(([key, part]) => [key, copyableOrShown(part, depth - 1)]),
+    );
   }
 }
 

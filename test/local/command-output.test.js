@@ -74,6 +74,20 @@ describe.each(LAUNCHERS)("on the %s launcher", (launcher) => {
     expect(await job.logs()).toMatch(LEFTOVER_LINE);
   });
 
+  test("a server is no finisher of work, whatever its stdin, and a reader that ends by itself is not named", async () => {
+    const server =
+      "python3 - <<X &\nimport socket, time; s = socket.create_server(('127.0.0.1', 0)); open('up', 'w'); time.sleep(600)\nX";
+    const entrypoint = ["bash", "-c", `exec > >(sort -r)\n${server}\nwhile [ ! -e up ]; do sleep 0.02; done; seq 3`];
+    const job = await (await openRuntime({ launcher })).submit({ entrypoint, cwd: tempDir(), stopGraceMs: 60_000 });
+    expect((await job.wait()).message).toMatch(/^Job finished successfully\. .*stopped: python[\d.]* \(pid \d+\)\.$/);
+    expect((await job.logs()).split(LEFTOVER_LINE)).toEqual(["3\n2\n1\n", ""]);
+  });
+
+  test("a Node.js program under the permission model starts", async () => {
+    const flag = process.allowedNodeEnvironmentFlags.has("--permission") ? "--permission" : "--experimental-permission";
+    expect((await (await openRuntime({ launcher })).run({ entrypoint: `node ${flag} -e 0` })).status).toBe("SUCCEEDED");
+  });
+
   test("a stop while the work is being finished is a stop", async () => {
     const entrypoint = [
       "bash",

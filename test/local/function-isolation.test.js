@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { call, resultOf, SITES, sites } from "../support/functions.js";
 import { startHost } from "../support/host.js";
 import { isAlive } from "../support/processes.js";
-import { LAUNCHERS, openRuntime, project, startJob } from "../support/runtime.js";
+import { LAUNCHERS, openRuntime, project, startJob, untilLogged } from "../support/runtime.js";
 
 const SHARED = SITES["shared thread"];
 const ONE_CPU = { resources: { cpus: 1 } };
@@ -205,6 +205,79 @@ describe.each(sites("own thread", "shared thread"))("%s", (_name, site) => {
     );
   });
 
+  test("a module that copies or lazily reads the environment misses no later job's variable", async () => {
+    const { path } = project({
+      "copies.mjs": `const all = { ...process.env }; export default () => all.KEY ?? null;`,
+      "lazy.mjs": `export default async () => (await import("./settings.mjs")).key ?? null;`,
+      "settings.mjs": `export const key = process.env.KEY;`,
+    });
+    for (const file of ["copies.mjs", "lazy.mjs"]) {
+      const runtime = await openRuntime(ONE_CPU);
+      for (const KEY of [null, "a", "b"])
+        expect(await resultOf(runtime, { module: path(file), ...site, ...withEnv(KEY ? { KEY } : {}) })).toBe(KEY);
+    }
+  });
+
+  test("a module that only lists the variables' names serves jobs with other values", async () => {
+    const module = moduleOf(
+      `Object.keys(process.env).filter((name) => /^debug_/i.test(name)); export default () => process.pid;`,
+    );
+    const runtime = await openRuntime(ONE_CPU);
+    const pidWith = (KEY) => resultOf(runtime, { module, ...site, ...withEnv({ KEY }) });
+    expect(await pidWith("a")).toBe(await pidWith("b"));
+  });
+
+  test("a pipeline into stdout ends, job after job, and so does a job that fakes its timers", async () => {
+    const module = moduleOf(`import { pipeline } from "node:stream/promises"; import { Readable } from "node:stream";
+      export default async (word) => { await pipeline(Readable.from([word]), process.stdout); globalThis.setImmediate = () => {}; };`);
+    const runtime = await openRuntime(ONE_CPU);
+    for (const word of "abcdefghijklmn")
+      expect((await finished(runtime, { module, args: [word], ...site })).log).toBe(word);
+  });
+
+  test("what a thread printed before it answered is in the log", async () => {
+    const thread =
+      "for (let i = 0; i < 200; i++) console.log(i); require('worker_threads').parentPort.postMessage(1); setInterval(() => {}, 1000)";
+    const module = moduleOf(
+      `export default () => new Promise((done) => new Worker(${JSON.stringify(thread)}, { eval: true }).once("message", done));`,
+    );
+    expect((await finished(await openRuntime(), { module, ...site })).log.split("\n")).toHaveLength(201);
+  });
+
+  test("a timer that a module starts as it loads works for its later jobs, and one job's exit handler for no other", async () => {
+    const module = moduleOf(`const due = []; setInterval(() => due.splice(0).forEach((act) => act()), 5);
+      export const batched = () => new Promise((done) => due.push(() => done(console.log(process.env.WHO))));
+      export const hooks = () => void process.on("exit", () => console.log("from the hook"));
+      export const breaks = () => void Promise.reject(new Error("broken"));`);
+    const runtime = await openRuntime(ONE_CPU);
+    const logOf = async (exportName, WHO = "") =>
+      (await finished(runtime, { module, exportName, ...site, ...withEnv({ WHO }) })).log;
+    expect([
+      await logOf("batched", "a"),
+      await logOf("batched", "b"),
+      await logOf("hooks"),
+      await logOf("breaks"),
+    ]).toEqual(["a\n", "b\n", "", ""]);
+  });
+
+  test("a finished job's timer that blocks its worker holds up no later job", async () => {
+    const module = moduleOf(
+      `export default (gate) => void setTimeout(() => { fs.writeFileSync(gate, ""); for (;;); }, 20);`,
+    );
+    const runtime = await openRuntime(ONE_CPU);
+    await runtime.run({ module, args: [`${module}.gate`], ...site });
+    await expect.poll(() => existsSync(`${module}.gate`)).toBe(true);
+    expect(await resultOf(runtime, { ...call("echo", 1), ...site })).toBe(1);
+  });
+
+  test("a child that is still working on what it was sent is waited for", async () => {
+    const module = moduleOf(
+      `export default (out) => void cp.spawn("sh", ["-c", "sleep 0.6; cat > " + out]).stdin.end("data");`,
+    );
+    const { message } = await (await openRuntime()).run({ module, args: [`${module}.out`], ...site });
+    expect([message, readFileSync(`${module}.out`, "utf8")]).toEqual(["Job finished successfully.", "data"]);
+  });
+
   test("one load error fails one job", async () => {
     const module =
       moduleOf(`if (fs.mkdirSync(new URL("tried", import.meta.url), { recursive: true })) throw new Error("not yet");
@@ -358,4 +431,63 @@ test("an inline job leaves nothing patched, and its children erase nothing", asy
     await runtime.close();
     say([log, parts().flatMap((part, index) => (part === before[index] ? [] : index))]);`);
   expect(await host.heard()).toEqual(["before\nfd\nchild\nafter\n", []]);
+});
+
+describe("jobs that share a worker", () => {
+  test("get none of each other's variables from a connection that they all wait on", async () => {
+    const requests = [];
+    const answer = (socket) =>
+      socket.on("error", () => {}).on("data", (text) => requests.push(...text) === 3 && socket.write("!"));
+    const server = createServer(answer).listen(0, "127.0.0.1");
+    onTestFinished(() => void server.close());
+    const module = moduleOf(`let connection; const waiting = [];
+      export default (port) => new Promise((resolve) => {
+        connection ??= net.connect(port, "127.0.0.1").on("data", () => waiting.splice(0).forEach((callback) => callback()));
+        waiting.push(() => resolve(process.env.WHO ?? null));
+        connection.write("?");
+        console.log("ready");
+      });`);
+    const runtime = await openRuntime();
+    const jobs = [];
+    for (const WHO of "abc")
+      jobs.push(await runtime.submit({ module, args: [server.address().port], ...SHARED, ...withEnv({ WHO }) }));
+    expect(await Promise.all(jobs.map((job) => job.result()))).toEqual([null, null, null]);
+  });
+
+  test("are interrupted, and not blamed, when one of them exits", async () => {
+    const runtime = await openRuntime();
+    const bystander = await startJob(runtime, { ...call("ignoreAbort"), ...SHARED });
+    expect((await runtime.run({ ...call("exit", 3), ...SHARED })).errorType).toBe("JOB_FUNCTION_ERROR");
+    expect((await bystander.wait()).errorType).toBe("JOB_INTERRUPTED");
+  });
+
+  test("do not inherit the kill that an earlier one's timeout had coming", async () => {
+    const module = moduleOf(`export default () => new Promise((done) => {
+      cp.spawn("sh", ["-c", "trap 'sleep 0.3; exit' TERM; while :; do sleep 0.02; done"], { stdio: "ignore" });
+      currentJob().signal.addEventListener("abort", done);
+    });`);
+    const runtime = await openRuntime();
+    expect((await runtime.run({ module, ...SHARED, timeoutMs: 300, stopGraceMs: 1000 })).errorType).toBe("JOB_TIMEOUT");
+    expect(await resultOf(runtime, { ...call("mark", `${module}.marks`, "later", { ms: 1500 }), ...SHARED })).toBe(
+      "later",
+    );
+  });
+
+  test("can be forced after the work file that their worker was last shown has gone", async () => {
+    onTestFinished(() => vi.unstubAllEnvs());
+    const runtime = await openRuntime();
+    const echo = (value) => resultOf(runtime, { ...call("echo", value), ...SHARED });
+    const module = moduleOf(
+      `export default async (gate) => { console.log("ready"); await until(gate); console.log("spins"); for (;;); };`,
+    );
+    const spinner = await startJob(runtime, { module, args: [`${module}.gate`], ...SHARED, stopGraceMs: 0 });
+    writeFileSync(`${module}.gate`, "");
+    await untilLogged(spinner, "spins");
+    for (const value of ["a", "b", "c"]) {
+      vi.stubEnv("TROUPE_TEST_WORD", value);
+      expect(await echo(value)).toBe(value);
+    }
+    expect((await spinner.stop()).status).toBe("STOPPED");
+    expect(await echo("after")).toBe("after");
+  });
 });

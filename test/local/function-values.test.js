@@ -78,3 +78,11 @@ test("so do the errors inside a thrown error, however many and wherever they are
   );
   expect(cause.details.first.code).toBe("E99");
 });
+
+test("the data in an error's field stays, although something beside it cannot be copied", async () => {
+  const failed = Object.assign(new Error("404"), {
+    response: { data: { id: 7 }, config: { transform() {} }, url: new URL("file:///a") },
+  });
+  const { response } = await resultOf(runtime, call("echo", failed));
+  expect(response).toEqual({ data: { id: 7 }, config: { transform: "[Function: transform]" }, url: "file:///a" });
+});

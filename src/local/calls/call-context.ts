@@ -9,7 +9,8 @@ const IS_KEPT = Symbol("isKept");
 
 interface Resource {
   [ORIGIN]?: Call;
-  [IS_KEPT]?: true;
+  /** Whose jobs it goes on serving. A timer that a module starts as it loads is the module's, and no job's. */
+  [IS_KEPT]?: "byAny" | "byModule";
 }
 
 /** What a module may open during one job and go on using for the next. */
@@ -34,16 +35,18 @@ export class CallContext {
   /** Those that are running. */
   readonly calls = new Set<Call>();
   readonly #ownsThread: boolean;
-  /** How much each socket had read when it was last written to. */
-  readonly #readAtWrite = new WeakMap<Socket, number>();
+  /** The running calls that have written to each socket, and how much it had read by the last write. */
+  readonly #uses = new WeakMap<Socket, { writers: Call[]; bytesRead: number }>();
 
   /** Unless calls own the thread, code that none of them set going is the host's, and stays so. */
   constructor(patches: Patches, ownsThread: boolean, onWrite?: (socket: Socket, call: Call) => void) {
     this.#ownsThread = ownsThread;
     const hook = createHook({
       init: (_id, type, _trigger, resource: Resource) => {
-        resource[ORIGIN] = this.origin;
-        if (type !== "PROMISE" && KEPT_TYPES.has(type)) resource[IS_KEPT] = true;
+        const { origin } = this;
+        resource[ORIGIN] = origin;
+        if (type !== "PROMISE" && KEPT_TYPES.has(type)) resource[IS_KEPT] = "byAny";
+        else if (type === "Timeout" && origin?.isLoading) resource[IS_KEPT] = "byModule";
       },
     }).enable();
     patches.add(() => hook.disable());
@@ -67,10 +70,10 @@ export class CallContext {
   get origin(): Call | undefined {
     const resource = executionAsyncResource() as Resource;
     const call = resource[ORIGIN];
-    if (call && (!call.isOver || !resource[IS_KEPT])) return call;
-    return this.#ownsThread && this.calls.size === 1 && (call || resource[IS_KEPT])
-      ? this.calls.values().next().value
-      : call;
+    const kept = resource[IS_KEPT];
+    if (!kept || call?.isOver === false || !this.#ownsThread || this.calls.size !== 1) return call;
+    const [only] = this.calls;
+    return kept === "byAny" || only?.order.module === call?.order.module ? only : call;
   }
 
   get running(): Call | undefined {
@@ -86,11 +89,11 @@ export class CallContext {
 
   #passOn(socket: Socket, call: Call): void {
     const handle: Resource | null = Reflect.get(socket, "_handle");
-    const writer = handle?.[ORIGIN];
+    const last = this.#uses.get(socket);
+    const others = last?.writers.filter((writer) => writer !== call && !writer.isOver) ?? [];
     // With an earlier request unanswered, the next answer may be for either, so it must not get the variables of one.
-    const isContested =
-      writer !== call && writer?.isOver === false && this.#readAtWrite.get(socket) === socket.bytesRead;
+    const isContested = others.length > 0 && (last?.bytesRead === socket.bytesRead || (last?.writers.length ?? 0) > 1);
     if (handle) handle[ORIGIN] = isContested ? undefined : call;
-    this.#readAtWrite.set(socket, socket.bytesRead);
+    this.#uses.set(socket, { writers: isContested ? [...others, call] : [call], bytesRead: socket.bytesRead });
   }
 }

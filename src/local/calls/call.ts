@@ -22,6 +22,8 @@ export interface CallSite {
   ended(call: Call, outcome: Outcome, isBroken: boolean): void;
   /** Whether a stop is on its way, for a function that never lets a message in. */
   isStopping?(call: Call): boolean;
+  /** Resolves once output that is on its way from another thread has been written. */
+  outputUnderWay?(): Promise<void> | undefined;
   /** The function has returned or thrown, and the call will end within this turn of the event loop. */
   settling?(call: Call): void;
   /** The function had to be loaded first, and is about to be called. */
@@ -29,6 +31,9 @@ export interface CallSite {
   /** Its module threw while it loaded, which Node.js remembers for good. */
   failedToLoad?(): void;
 }
+
+/** Taken before a function can install fake timers. */
+export const realSetImmediate = setImmediate;
 
 const loaded = new Map<string, Map<string, Callable>>();
 
@@ -76,10 +81,12 @@ export class Call {
         this.site.failedToLoad?.();
       outcome = error instanceof MissingExport ? notStarted(error) : thrownOutcome("threw", error);
     }
+    const unwritten = this.site.outputUnderWay?.();
+    if (unwritten) await unwritten;
     if (this.isOver) return;
     this.site.settling?.(this);
     // Node.js tells of a rejection that nobody handles only once all microtasks have run, and it must fail this job.
-    setImmediate(() => this.#end(outcome, false));
+    realSetImmediate(() => this.#end(outcome, false));
   }
 
   abort(): void {

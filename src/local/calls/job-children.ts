@@ -14,7 +14,7 @@ export interface ChildrenSite {
   /** A pipe for the output of the call's processes. Asked only if they carry its token. */
   outputOf(call: Call): number;
   spawned?(call: Call, child: ChildProcess): void;
-  startedThread?(thread: Worker): void;
+  startedThread?(thread: Worker, options: WorkerOptions): void;
 }
 
 interface Spawning {
@@ -87,7 +87,7 @@ export function trackChildren(patches: Patches, context: CallContext, site: Chil
               ? options.env
               : { ...((options.env as object) ?? process.env), ...changes?.env };
           const thread = Reflect.construct(Original, [entry, { ...options, env }], newTarget);
-          site.startedThread?.(thread);
+          site.startedThread?.(thread, options);
           return thread;
         },
       }),

@@ -8,8 +8,8 @@ export interface LoadTimeVariables {
   /** What the module and its imports have set. */
   setBy(module: string): ReadonlyMap<string, string | undefined> | undefined;
   set(file: string, name: string, value: string | undefined): void;
-  /** The call's module may have kept what it read, so it is then of use only to jobs with the same value. */
-  read(call: Call, name: string): void;
+  /** A module that is loading may keep what it sees: a variable's value, or only whether there is one. */
+  looked(call: Call, name: string, at: "value" | "presence"): void;
 }
 
 /**
@@ -19,11 +19,11 @@ export interface LoadTimeVariables {
 export function separateEnvironments(patches: Patches, context: CallContext, modules: LoadTimeVariables): void {
   let base = process.env;
 
-  const read = (name: string): string | undefined => {
+  const read = (name: string, at: "value" | "presence" = "value"): string | undefined => {
     const call = context.origin;
     if (!call) return base[name];
     if (!call.isOver) {
-      modules.read(call, name);
+      modules.looked(call, name, at);
       if (call.envChanges?.has(name)) return call.envChanges.get(name);
       if (Object.hasOwn(call.order.env, name)) return call.order.env[name];
     }
@@ -42,7 +42,8 @@ export function separateEnvironments(patches: Patches, context: CallContext, mod
     return true;
   };
 
-  const isSet = (name: string | symbol): name is string => typeof name === "string" && typeof read(name) === "string";
+  const isSet = (name: string | symbol): name is string =>
+    typeof name === "string" && typeof read(name, "presence") === "string";
 
   const names = (): string[] => {
     const call = context.origin;
@@ -63,7 +64,9 @@ export function separateEnvironments(patches: Patches, context: CallContext, mod
       has: (_target, name) => isSet(name),
       ownKeys: names,
       getOwnPropertyDescriptor: (_target, name) =>
-        isSet(name) ? { value: read(name), writable: true, enumerable: true, configurable: true } : undefined,
+        isSet(name)
+          ? { value: read(name, "presence"), writable: true, enumerable: true, configurable: true }
+          : undefined,
     },
   );
 

@@ -1,5 +1,7 @@
 import fs from "node:fs";
 import { tolerate } from "../../../actors/basics/errors.js";
+import type { Call } from "./call.js";
+import type { CallContext } from "./call-context.js";
 import type { Patches } from "./patches.js";
 
 /** Takes what JavaScript writes to stdout or stderr. Returns false to let it go where it would have gone. */
@@ -24,20 +26,34 @@ function bytesToWrite([data, second, third]: unknown[]): Uint8Array {
   return bytesOf(data as Data).subarray(start, typeof length === "number" ? start + length : undefined);
 }
 
-/** Calls those who wait for the stream's end, except for its pipes, which may be other jobs' and would let go. */
-function seemToFinish(stream: NodeJS.WriteStream): void {
-  const isPipedTo = stream.listenerCount("unpipe") > 0;
-  const listeners = stream.listeners("finish");
-  for (const [index, listener] of stream.rawListeners("finish").entries())
-    if (!isPipedTo || listeners[index]?.name !== "onfinish") listener.call(stream);
+type Listener = (...args: unknown[]) => void;
+
+/** The next job needs the stream too, so it only seems to end, to the listeners that the running call has added. */
+function endForOneCall(patches: Patches, context: CallContext, stream: NodeJS.WriteStream): () => void {
+  const added = new WeakMap<Call, [event: string, listener: Listener][]>();
+  const note = (event: string, listener: Listener): void => {
+    const { running } = context;
+    if (running) added.set(running, [...(added.get(running) ?? []), [event, listener]]);
+  };
+  stream.on("newListener", note);
+  patches.add(() => stream.off("newListener", note));
+  return () => {
+    const own = added.get(context.origin as Call) ?? [];
+    added.delete(context.origin as Call);
+    for (const due of ["finish", "close"])
+      for (const [event, listener] of own)
+        if (event === due && stream.listeners(due).includes(listener)) listener.call(stream);
+    for (const [event, listener] of own) stream.off(event, listener);
+  };
 }
 
 /**
  * Makes every such write at once. A thread's own streams wait for its event loop, which a busy function never reaches,
  * and a write that was still under way as a job ended would land in the next job's log.
  */
-export function redirectOutput(patches: Patches, print: Print): void {
+export function redirectOutput(patches: Patches, context: CallContext, print: Print): void {
   for (const stream of [process.stdout, process.stderr]) {
+    const seemToEnd = endForOneCall(patches, context, stream);
     for (const method of ["write", "end"] as const) {
       patches.wrap(stream, method, (original) => (...args: unknown[]) => {
         const [data, encoding] = args;
@@ -47,8 +63,7 @@ export function redirectOutput(patches: Patches, print: Print): void {
         const callback = args.at(-1);
         if (typeof callback === "function") process.nextTick(callback);
         if (method === "write") return true;
-        // The next job needs the stream too, so it only seems to end.
-        process.nextTick(seemToFinish, stream);
+        process.nextTick(seemToEnd);
         return stream;
       });
     }

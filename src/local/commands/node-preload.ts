@@ -27,12 +27,14 @@ export class NodePreload {
   }
 
   /** Sets the variables in `ownEnv`. Throws if the file cannot be written. */
-  addTo({ ownEnv, hostEnv }: Pick<Invocation, "ownEnv" | "hostEnv">, outputFd: number): void {
+  addTo({ argv, ownEnv, hostEnv }: Invocation, outputFd: number): void {
+    const options = ownEnv.NODE_OPTIONS ?? hostEnv.NODE_OPTIONS ?? "";
+    ownEnv[OUTPUT_VARIABLE] = String(fstatSync(outputFd).ino);
+    // Under its permission model, Node.js would refuse to read the file, and so to start.
+    if ([options, ...argv].some((words) => /--(experimental-)?permission(\s|$)/.test(words))) return;
     if (!existsSync(this.#path)) this.#path = this.#copy();
     const flag = `--require ${JSON.stringify(this.#path)}`;
-    const options = ownEnv.NODE_OPTIONS ?? hostEnv.NODE_OPTIONS ?? "";
     ownEnv.NODE_OPTIONS = options.includes(flag) ? options : `${flag} ${options}`.trimEnd();
-    ownEnv[OUTPUT_VARIABLE] = String(fstatSync(outputFd).ino);
   }
 
   /** A copy, since a job may outlive the installed package. */

@@ -33,6 +33,11 @@ export class TreeStop {
     this.killAt = performance.now() + graceOf(settings);
   }
 
+  /** Whether the process is still being given time to end by itself. */
+  spares(pid: number): boolean {
+    return this.#later.has(pid) && performance.now() < this.killAt;
+  }
+
   force(): void {
     this.#isSignalled = true;
     this.killAt = Math.min(this.killAt, performance.now());

@@ -177,7 +177,8 @@ export class Trees {
       tree.stop ??= new TreeStop(owner.limits, leftovers.downstream);
       tree.ended = new Map();
     }
-    for (const { pid } of tree.ended ? live : []) if (!tree.ended?.has(pid)) tree.ended?.set(pid, nameOf(pid));
+    for (const { pid } of tree.ended ? live : [])
+      if (!tree.ended?.has(pid) && !tree.stop?.spares(pid)) tree.ended?.set(pid, nameOf(pid));
     return (tree.stop as TreeStop).sweep(tree, members, () => this.control.kill(tree, members));
   }
 

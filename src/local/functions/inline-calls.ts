@@ -28,7 +28,7 @@ const hostVariables = (env: NodeJS.ProcessEnv): LoadTimeVariables => ({
   setBy: () => undefined,
   set: (_file, name, value) =>
     value === undefined ? Reflect.deleteProperty(env, name) : Reflect.set(env, name, value),
-  read() {},
+  looked() {},
 });
 
 /** Set while any inline job runs. The host is as it was once the last has ended. */
@@ -39,7 +39,7 @@ function patchHost(): NonNullable<typeof shared> {
   const context = new CallContext(patches, false);
   const siteOf = (call: Call): InlineSite => call.site as InlineSite;
   separateEnvironments(patches, context, hostVariables(process.env));
-  redirectOutput(patches, (bytes) => context.running !== undefined && siteOf(context.running).print(bytes));
+  redirectOutput(patches, context, (bytes) => context.running !== undefined && siteOf(context.running).print(bytes));
   trackChildren(patches, context, {
     spawning: (call) => siteOf(call).spawning(),
     outputOf: (call) => siteOf(call).childOutput(),

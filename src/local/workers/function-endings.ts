@@ -44,9 +44,10 @@ export class FunctionEndings {
     if (!worker?.tree || attempt.state === "over") return;
     attempt.cause ??= attempt.timeLimit?.cause ?? { interrupted: true };
     worker.abort(attempt.token);
-    if (!plan.shares || attempt.returned) {
-      if (worker.attempts.size === 1) this.#services.trees.stop(worker.tree, plan, force);
-      if (!plan.shares) return;
+    // The tree of a worker that is leaving is all its last job's.
+    if (!plan.shares || worker.isLeaving) {
+      this.#services.trees.stop(worker.tree, plan, force);
+      return;
     }
     attempt.stop ??= new TreeStop(plan);
     if (force) attempt.stop.force();
@@ -61,7 +62,13 @@ export class FunctionEndings {
 
   /** Ends the attempts of a worker of which nothing is left. */
   workerGone(worker: WorkerProcess, { exit, wasCutShort, failure, note }: TreeEnd): void {
-    const isAlone = worker.attempts.size === 1;
+    // A job that ends the thread says so itself, so one that shared the thread and did not is a bystander.
+    const isBystander = ({ plan, returned }: FunctionAttempt): boolean =>
+      plan.shares === true &&
+      !returned &&
+      worker.threadError !== undefined &&
+      worker.threadError.code !== "ERR_WORKER_OUT_OF_MEMORY";
+    const isAlone = worker.attempts.size === 1 && ![...worker.attempts].some(isBystander);
     const wasForced = [...worker.attempts].some(({ cause }) => cause);
     for (const attempt of [...worker.attempts]) {
       const { cause, returned } = attempt;

@@ -35,6 +35,7 @@ export class QueueFile<Attempt extends Posted> {
   /** What its attempts inherit. */
   readonly hostEnv: Record<string, string>;
   readonly #fd: number;
+  #isRemoved = false;
   /** Where each batch of orders begins, from the one that holds the first waiting order. */
   #batches: { offset: number; lastIndex: number }[] = [];
 
@@ -96,11 +97,14 @@ export class QueueFile<Attempt extends Posted> {
 
   /** Appends a record, and takes in all that came before it. */
   note(record: string): void {
+    // A worker that was slow to look may outlast the file, which then has nothing left to claim.
+    if (this.#isRemoved) return;
     this.reader.append(record);
     this.reader.read();
   }
 
   remove(): void {
+    this.#isRemoved = true;
     closeSync(this.#fd);
     rmSync(this.path, { force: true });
   }

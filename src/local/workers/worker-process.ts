@@ -18,6 +18,8 @@ import type { QueueFile } from "./queue-file.js";
 
 // A start can wait this long, for the end that may be about to follow it.
 const READ_DELAY_MS = 2;
+// For a worker that a finished job's timer may be blocking.
+const ANSWER_MS = 1000;
 const MOST_PIDS = 1000;
 
 export interface WorkerListener {
@@ -55,6 +57,7 @@ export class WorkerProcess implements TreeOwner {
   isClaiming = false;
   /** Whether it gets no more jobs. */
   isClosed = false;
+  isLeaving = false;
   /** What it has said that counts only once its work file has been read. */
   news: "idle" | "unfit" | undefined;
   /** Why its thread ended, and the end of all that it printed. */
@@ -71,8 +74,8 @@ export class WorkerProcess implements TreeOwner {
   readonly #pipes: OutputPipe[] = [];
   #hostEnv: Record<string, string>;
   #printer: FunctionAttempt | undefined;
+  #unanswered: NodeJS.Timeout | undefined;
   #readLater: NodeJS.Timeout | undefined;
-  #isLeaving = false;
 
   /** Throws if it cannot be started. */
   constructor(trees: Trees, { id, token, program, cwd, hostEnv }: WorkerPlan, listener: WorkerListener) {
@@ -114,6 +117,8 @@ export class WorkerProcess implements TreeOwner {
     this.#hostEnv = file.hostEnv;
     this.file = file;
     this.isClaiming = true;
+    // Jobs that share workers get another soon enough anyway.
+    if (this.isReady && !this.queue?.isShared) this.#unanswered = setTimeout(() => this.#giveUpOn(), ANSWER_MS);
     this.post(["work", presentPathOf(file.path), file.joinPoint, presentPathOf(this.#values.directory)]);
   }
 
@@ -133,8 +138,8 @@ export class WorkerProcess implements TreeOwner {
 
   /** Has it exit, as a program does at its end. What it leaves running is then treated as a command's leftovers are. */
   leave(patienceMs: number): void {
-    if (this.#isLeaving) return;
-    this.#isLeaving = true;
+    if (this.isLeaving) return;
+    this.isLeaving = true;
     this.close();
     this.post(["leave"]);
     clearTimeout(this.timer);
@@ -154,6 +159,7 @@ export class WorkerProcess implements TreeOwner {
       hasStarted ||= part[0] === "job";
       isUrgent ||= Array.isArray(part) && part[0] !== "job";
     }
+    if (hasStarted || this.news) clearTimeout(this.#unanswered);
     if (isUrgent) this.#listener.heard();
     if (isUrgent || !hasStarted || this.#readLater) return;
     // With more work waiting, reading on would wake the launcher for every job.
@@ -167,12 +173,19 @@ export class WorkerProcess implements TreeOwner {
 
   gone(end: TreeEnd): void {
     clearTimeout(this.timer);
+    clearTimeout(this.#unanswered);
     for (const socket of this.#inputs) socket.destroy();
     for (const pipe of this.#pipes.splice(0)) {
       pipe.drain();
       pipe.close();
     }
     this.#listener.gone(this, end);
+  }
+
+  #giveUpOn(): void {
+    this.close();
+    this.news = "unfit";
+    this.#listener.heard();
   }
 
   #print(bytes: Buffer, pipe: OutputPipe): void {

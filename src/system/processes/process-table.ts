@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { closeSync, lstatSync, openSync, readdirSync, readFileSync, readlinkSync, readSync, statSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from "node:fs";
 import { tolerate, unless } from "../../../actors/basics/errors.js";
 
 export const HAS_PROC = process.platform === "linux";
@@ -15,6 +15,8 @@ export interface ProcessRow {
   /** When it started. With the pid, this tells it from a later process. */
   birth: number;
   isZombie: boolean;
+  /** The CPU time that it and its finished children have used, in hundredths of a second. Linux only. */
+  cpuTicks?: number;
 }
 
 const buffer = Buffer.allocUnsafeSlow(16 * 1024);
@@ -52,6 +54,7 @@ export function readProcess(pid: number): ProcessRow | undefined {
     group: Number(fields[2]),
     session: Number(fields[3]),
     birth: Number(fields[19]),
+    cpuTicks: Number(fields[11]) + Number(fields[12]) + Number(fields[13]) + Number(fields[14]),
     // A process whose first thread has exited shows as a zombie while the others run on.
     isZombie: (fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1,
   };
@@ -125,27 +128,3 @@ export const nameOf = (pid: number): string =>
       .trim()
       .replace(/\p{Cc}/gu, "?") || "a process"
   } (pid ${pid})`;
-
-export interface PipeEnd {
-  pipe: string;
-  canRead: boolean;
-  canWrite: boolean;
-}
-
-/** The pipes, named or not, that a process has open. Linux only. */
-export function pipesOf(pid: number): PipeEnd[] {
-  const describe = (path: string): PipeEnd[] => {
-    const target = readlinkSync(path);
-    const stats = target.startsWith("/") ? statSync(path) : undefined;
-    if (!target.startsWith("pipe:") && !stats?.isFIFO()) return [];
-    // The link's own mode tells how the descriptor was opened.
-    const { mode } = lstatSync(path);
-    return [
-      { pipe: stats ? `${stats.dev}:${stats.ino}` : target, canRead: (mode & 0o400) > 0, canWrite: (mode & 0o200) > 0 },
-    ];
-  };
-  const descriptors = unless(UNREADABLE, () => readdirSync(`/proc/${pid}/fd`)) ?? [];
-  return descriptors.flatMap(
-    (fd) => unless([...UNREADABLE, "ESTALE", "EIO"], () => describe(`/proc/${pid}/fd/${fd}`)) ?? [],
-  );
-}

@@ -8,7 +8,7 @@ import { NO_ROOM, unless } from "../../../../actors/basics/errors.js";
 import type { Outcome } from "../../../../machines/outcome.js";
 import { PRIVATE_FILE } from "../../../system/durable-files.js";
 import type { CallSite } from "../../calls/call.js";
-import { Call } from "../../calls/call.js";
+import { Call, realSetImmediate } from "../../calls/call.js";
 import { CallContext } from "../../calls/call-context.js";
 import type { ValuesFolder } from "../../calls/function-order.js";
 import { trackChildren } from "../../calls/job-children.js";
@@ -56,6 +56,7 @@ export class CallRunner implements CallSite {
   readonly #awaited = new Set<Call>();
   /** Calls that share the thread, and have yet to show whether they end at once. */
   readonly #yielding = new Set<Call>();
+  readonly #exitHandlers = new WeakMap<object, Call>();
   #marked: Call | undefined;
   #abortsHeard = 0;
 
@@ -76,10 +77,14 @@ export class CallRunner implements CallSite {
     this.#children = new Children(patches, (mark) => this.#mark(mark), pipePathOf);
     this.#context = new CallContext(patches, true, (socket, call) => this.#children.wrote(socket, call));
     separateEnvironments(patches, this.#context, this.#code);
-    redirectOutput(patches, (bytes) => this.#print(bytes));
+    redirectOutput(patches, this.#context, (bytes) => this.#print(bytes));
     trackChildren(patches, this.#context, this.#children);
     Object.assign(process.stdout, { fd: 1 });
     Object.assign(process.stderr, { fd: 2 });
+    (process as NodeJS.EventEmitter).on("newListener", (event, handler) => {
+      const { origin } = this.#context;
+      if (event === "exit" && origin && !origin.isLoading) this.#exitHandlers.set(handler, origin);
+    });
     process.exit = (code) => {
       if (this.#context.origin?.isOver) throw new RefusedExit(`process.exit(${code ?? ""}) was called, and refused.`);
       return this.#exit(code);
@@ -97,6 +102,10 @@ export class CallRunner implements CallSite {
     while (this.#abortsHeard < Atomics.load(this.#task.posted, 0))
       this.#abort(receiveMessageOnPort(this.#task.port)?.message);
     return call.isStopping;
+  }
+
+  outputUnderWay(): Promise<void> | undefined {
+    return this.#children.hasThreads ? this.#children.untilThreadsAreQuiet() : undefined;
   }
 
   settling(call: Call): void {
@@ -150,9 +159,18 @@ export class CallRunner implements CallSite {
         this.#children.opened(message[1]);
         break;
       case "leave":
-        this.#state = "leaving";
-        this.#context.within(undefined, () => this.#exit(0));
+        this.#leave();
     }
+  }
+
+  /** Each handler of the exit runs as the job that added it, or as the last job if its module did. */
+  #leave(): void {
+    this.#state = "leaving";
+    for (const handler of process.listeners("exit")) {
+      const call = this.#exitHandlers.get(handler) ?? this.#marked;
+      process.off("exit", handler).on("exit", (code) => this.#context.within(call, () => handler(code)));
+    }
+    this.#exit(0);
   }
 
   #abort(token: string): void {
@@ -190,7 +208,7 @@ export class CallRunner implements CallSite {
 
   #awaitFirstStep(call: Call): void {
     this.#yielding.add(call);
-    setImmediate(() => this.#yielding.delete(call) && this.#awaited.delete(call) && this.#claimNext());
+    realSetImmediate(() => this.#yielding.delete(call) && this.#awaited.delete(call) && this.#claimNext());
   }
 
   #becomeUnfit(): void {
@@ -200,8 +218,10 @@ export class CallRunner implements CallSite {
 
   #print(bytes: Uint8Array): true {
     const call = this.#context.running;
-    // What a finished job has left behind prints to nobody. Handlers of the exit are still the last job's work.
-    if (!call && this.#state !== "leaving" && (this.#context.origin || this.#context.calls.size > 1)) return true;
+    const { origin, calls } = this.#context;
+    // What a finished job has left behind prints to nobody. Its handlers of the exit are still the last job's work.
+    const isLastWord = this.#state === "leaving" && origin === this.#marked;
+    if (!call && !isLastWord && (origin || calls.size > 1)) return true;
     this.#markOutputOf(call);
     writeAll((call && this.#children.pipeOf(call)) ?? MARKS_FD, bytes);
     return true;

@@ -1,14 +1,19 @@
 import type { ChildProcess } from "node:child_process";
 import { closeSync, readFileSync } from "node:fs";
 import type { Socket } from "node:net";
-import type { Worker } from "node:worker_threads";
+import { setTimeout as delay } from "node:timers/promises";
+import type { Worker, WorkerOptions } from "node:worker_threads";
 import { unless } from "../../../../actors/basics/errors.js";
 import { UNREADABLE } from "../../../system/processes/process-table.js";
 import type { Call } from "../../calls/call.js";
+import { realSetImmediate } from "../../calls/call.js";
 import type { ChildrenSite } from "../../calls/job-children.js";
 import { makeNamedPipe } from "../../calls/job-children.js";
 import type { Patches } from "../../calls/patches.js";
 import type { Mark } from "../protocol.js";
+
+const QUIET_MS = 100;
+const LONGEST_RELAY_MS = 2000;
 
 /** Keeps track of what a worker's calls start, so that the launcher is asked to look only when there may be something. */
 export class Children implements ChildrenSite {
@@ -21,6 +26,7 @@ export class Children implements ChildrenSite {
   readonly #byInput = new WeakMap<object, { child: ChildProcess; call: Call }>();
   readonly #threads = new Set<Worker>();
   readonly #ownExitListeners = process.listenerCount("exit");
+  #lastRelayAt = 0;
   /** Set once native code or another thread could start a process unseen. It holds the last pid given out. */
   #lastPid: string | undefined;
 
@@ -80,7 +86,24 @@ export class Children implements ChildrenSite {
     this.#mark(["helper", String(child.pid)]);
   }
 
-  startedThread(thread: Worker): void {
+  /** Node.js relays a thread's output in turns, of which the last may come after the thread's answer. */
+  async untilThreadsAreQuiet(): Promise<void> {
+    const giveUpAt = performance.now() + LONGEST_RELAY_MS;
+    await new Promise(realSetImmediate);
+    while (performance.now() < Math.min(this.#lastRelayAt + QUIET_MS, giveUpAt)) await delay(QUIET_MS / 5);
+  }
+
+  get hasThreads(): boolean {
+    return this.#threads.size > 0;
+  }
+
+  startedThread(thread: Worker, options: WorkerOptions): void {
+    for (const name of ["stdout", "stderr"] as const) {
+      if (options[name]) continue;
+      thread[name].on("data", () => {
+        this.#lastRelayAt = performance.now();
+      });
+    }
     this.#lastPid ??= readLastPid();
     this.#threads.add(thread.once("exit", () => this.#threads.delete(thread)));
   }

@@ -7,9 +7,12 @@ import type { Call } from "../../calls/call.js";
 import type { LoadTimeVariables } from "../../calls/job-environment.js";
 import { fileBeingEvaluated } from "../../calls/job-environment.js";
 import type { Patches } from "../../calls/patches.js";
+import { OUTPUT_VARIABLE } from "../../commands/node-preload.js";
 import type { Plan } from "../packed-orders.js";
 import type { Import } from "./file-stamps.js";
 import { describeImport, describeRequire, importOf, stampOf } from "./file-stamps.js";
+
+const ANY_VALUE = Symbol("any value");
 
 type Variables = Map<string, string | undefined>;
 
@@ -29,8 +32,8 @@ export class LoadedCode implements LoadTimeVariables {
   /** How each path looked when it was first used. */
   readonly #stamps = new Map<string, string>();
   readonly #setByFile = new Map<string, Variables>();
-  /** What modules read while they loaded, with the value that the job gave, if it gave one. */
-  readonly #read: Variables = new Map();
+  /** What modules saw while they loaded: the value that the job gave, if it gave one, or only that it did. */
+  readonly #read = new Map<string, string | undefined | typeof ANY_VALUE>();
   readonly #reaches = new Map<string, Reach>();
   readonly #cwd = [process.env.PWD as string, stampOf(".")] as const;
   readonly #port: MessagePort | undefined;
@@ -88,21 +91,27 @@ export class LoadedCode implements LoadTimeVariables {
   /** Whether its variables are those that the modules read, so that it gets no other job's, and misses none of its own. */
   suits({ env }: Plan): boolean {
     this.hasNewReads = false;
-    for (const [name, value] of this.#read)
-      if ((Object.hasOwn(env, name) ? env[name] : undefined) !== value) return false;
-    return true;
+    for (const [name, seen] of this.#read) {
+      const value = Object.hasOwn(env, name) ? env[name] : undefined;
+      if (seen === ANY_VALUE ? value === undefined : value !== seen) return false;
+    }
+    // Nobody asks for this one, except to copy them all. A copy lacks whatever the job did not have.
+    return !this.#read.has(OUTPUT_VARIABLE) || Object.keys(env).every((name) => this.#read.has(name));
   }
 
   wasRead(name: string): boolean {
     return this.#read.has(name);
   }
 
-  read(call: Call, name: string): void {
-    const isOwn = Object.hasOwn(call.order.env, name);
-    if (isOwn) this.#receive();
+  looked(call: Call, name: string, at: "value" | "presence"): void {
+    this.#receive();
     // A function may also import a module as it runs.
-    if (!call.isLoading && !(isOwn && this.#isImporting && fileBeingEvaluated())) return;
-    this.#read.set(name, isOwn ? call.order.env[name] : undefined);
+    if (!call.isLoading && !(this.#isImporting && fileBeingEvaluated())) return;
+    const value = Object.hasOwn(call.order.env, name) ? call.order.env[name] : undefined;
+    if (at === "value") this.#read.set(name, value);
+    // Many packages list the names, which says nothing of those two.
+    else if (!this.#read.has(name) && name !== OUTPUT_VARIABLE && name !== "TROUPE_JOB_ID")
+      this.#read.set(name, value === undefined ? value : ANY_VALUE);
     this.hasNewReads = true;
   }
 
