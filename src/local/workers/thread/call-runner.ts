@@ -58,6 +58,7 @@ export class CallRunner implements CallSite {
   readonly #yielding = new Set<Call>();
   readonly #exitHandlers = new WeakMap<object, Call>();
   #marked: Call | undefined;
+  #lastCaught: { error: unknown } | undefined;
   #abortsHeard = 0;
 
   constructor(task: ThreadTask, hooks: URL) {
@@ -245,6 +246,10 @@ export class CallRunner implements CallSite {
 
   #caught(error: unknown): void {
     const { origin, calls } = this.#context;
+    // On a thread, Node.js 24 tells of a timer's error twice, the second time from outside the timer.
+    const isRepeat = !origin && this.#lastCaught?.error === error;
+    this.#lastCaught = isRepeat ? undefined : { error };
+    if (isRepeat) return;
     const culprit = origin ?? (calls.size === 1 ? [...calls][0] : undefined);
     // With nobody to blame, any of the calls may now wait for good, so all of them end with the thread.
     if (!culprit) throw error;
