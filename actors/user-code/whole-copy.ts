@@ -45,10 +45,10 @@ function walk(value: unknown, contentsOf: (error: Error) => unknown[]): void {
     if (prototype === Object.prototype || Array.isArray(object)) visit(Object.values(object));
     else if (isError(object)) visit(contentsOf(object));
     else if ((isMap(object) || isSet(object)) && Object.keys(object).length > 0)
-      throw new HiddenState(prototype.constructor.name);
+      throw new HiddenState(prototype.constructor.name || "a class");
     else if (isMap(object) || isSet(object)) visit([...object.keys(), ...object.values()]);
     else if (isDate(object) || isRegExp(object) || isAnyArrayBuffer(object) || isBoxedPrimitive(object)) continue;
-    else if (hidesState(object)) throw new HiddenState(prototype?.constructor?.name || "object");
+    else if (hidesState(object)) throw new HiddenState(prototype?.constructor?.name || "a class");
     else visit(Object.values(object));
   }
 }
