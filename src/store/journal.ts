@@ -3,7 +3,7 @@ import { rm } from "node:fs/promises";
 import type { Adapter } from "lowdb";
 import type { Change } from "../jobs/records.js";
 import { Replacement } from "../system/durable-files.js";
-import { Turns } from "../system/turns.js";
+import { SerialQueue } from "../system/serial-queue.js";
 import type { JobTable } from "./job-table.js";
 import { JournalFile } from "./journal-file.js";
 import { encodeLine, type JournalEnd, replayJournal } from "./journal-format.js";
@@ -28,7 +28,7 @@ export interface StoreData {
 /** A lowdb adapter that appends what changed and syncs it, where lowdb's own would rewrite everything and not sync. */
 export class Journal implements Adapter<StoreData> {
   readonly #path: string;
-  readonly #turns = new Turns();
+  readonly #queue = new SerialQueue();
   /** Only its end is known between a compaction and the opening of the new file. */
   #file: JournalFile | JournalEnd = { intactBytes: 0, tornBytes: 0 };
 
@@ -48,7 +48,7 @@ export class Journal implements Adapter<StoreData> {
   }
 
   write({ table, unsaved, mayUseReserve }: StoreData): Promise<void> {
-    return this.#turns.take(async () => {
+    return this.#queue.run(async () => {
       await (await this.#opened()).append(encodeLine(unsaved), mayUseReserve ? 0 : reserveFor(table));
     });
   }
@@ -68,7 +68,7 @@ export class Journal implements Adapter<StoreData> {
     try {
       for (const line of lines) await append(line);
       await next.sync();
-      await this.#turns.take(async () => {
+      await this.#queue.run(async () => {
         const old = await this.#opened();
         old.check();
         if (this.bytes > start)
@@ -91,7 +91,7 @@ export class Journal implements Adapter<StoreData> {
   }
 
   close(): Promise<void> {
-    return this.#turns.take(async () => (this.#file instanceof JournalFile ? this.#file.close() : undefined));
+    return this.#queue.run(async () => (this.#file instanceof JournalFile ? this.#file.close() : undefined));
   }
 
   async #opened(): Promise<JournalFile> {

@@ -1,6 +1,6 @@
 import { codeOf, warn } from "../../actors/basics/errors.js";
 import type { JobRecord } from "../jobs/records.js";
-import { Turns } from "../system/turns.js";
+import { SerialQueue } from "../system/serial-queue.js";
 import { addBacklog, backlogOf, MOST_BACKLOG } from "./backlog.js";
 import { tagsOf } from "./history/rows.js";
 import { HistoryThread } from "./history/thread.js";
@@ -20,7 +20,7 @@ export class Mover {
   readonly #store: Store;
   readonly #jobs: StoredJobs;
   readonly #thread: HistoryThread;
-  readonly #turns = new Turns();
+  readonly #queue = new SerialQueue();
   #state: "idle" | "moving" | "resting" | "closed" = "idle";
   #timer: NodeJS.Timeout | undefined;
   #adding: Promise<unknown> | undefined;
@@ -61,7 +61,7 @@ export class Mover {
 
   /** No job moves while `work` is under way. */
   betweenMoves<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.#turns.take(work);
+    return this.#queue.run(work);
   }
 
   /** Deletes jobs from the history, and tells of each part that has gone. Call it between moves. */

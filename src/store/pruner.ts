@@ -3,7 +3,7 @@ import { FINAL_STATUSES } from "../../machines/statuses.js";
 import type { PruneOptions } from "../jobs/housekeeping-options.js";
 import type { JobRecord } from "../jobs/records.js";
 import { textLengthOfJob } from "../jobs/text-length.js";
-import { Turns } from "../system/turns.js";
+import { SerialQueue } from "../system/serial-queue.js";
 import type { Deleter } from "./deleter.js";
 import type { End } from "./history/history.js";
 import type { StoredJobs } from "./stored-jobs.js";
@@ -26,7 +26,7 @@ export class Pruner {
   readonly #jobs: StoredJobs;
   readonly #deleter: Deleter;
   // Two at once would each delete the same excess.
-  readonly #turns = new Turns();
+  readonly #queue = new SerialQueue();
 
   constructor(jobs: StoredJobs, deleter: Deleter) {
     this.#jobs = jobs;
@@ -35,11 +35,11 @@ export class Pruner {
 
   /** With neither limit, every job of those statuses is past it. */
   prune(options: PruneOptions): Promise<PruneResult> {
-    return this.#turns.take(() => this.#prune(options));
+    return this.#queue.run(() => this.#prune(options));
   }
 
   settle(): Promise<void> {
-    return this.#turns.take(async () => {});
+    return this.#queue.run(async () => {});
   }
 
   async #prune({ status, maxAgeMs, maxCount }: PruneOptions): Promise<PruneResult> {

@@ -45,6 +45,20 @@ describe.each([
   });
 });
 
+test("an error that comes after its job has moved follows the job's log, and goes with it", async () => {
+  const [stateDir, gate] = [tempDir(), join(tempDir(), "gate")];
+  const runtime = await openRuntime({ stateDir });
+  const job = await runtime.submit(call("throwAfterReturning", gate));
+  await job.wait();
+  await moveToHistory(runtime);
+  expect(namesIn(join(stateDir, "logs"))).toEqual([]);
+
+  writeFileSync(gate, "");
+  await expect.poll(() => job.logs()).toMatch(/^ready\nUncaught after the job ended: Error: too late/);
+  await runtime.delete(job.id);
+  expect(namesIn(join(stateDir, "logs"))).toEqual([]);
+});
+
 test("small logs and values lose their files, large ones keep theirs, and all go with their job", async () => {
   const stateDir = tempDir();
   const filesIn = (name) => readdirSync(join(stateDir, name), { recursive: true }).filter((file) => file.includes("."));

@@ -22,14 +22,20 @@ export async function openLog(source: LogSource, create: boolean): Promise<OpenL
   let bytes: Buffer | undefined;
   try {
     // Asked second, since the file goes only after the history has it.
-    bytes = typeof source === "string" ? undefined : source.fromHistory();
+    const moved = typeof source === "string" ? undefined : source.fromHistory();
+    if (!moved) return file;
+    bytes = file ? joined(moved, await file.readFile()) : moved;
   } catch (error) {
     await file?.close();
     throw error;
   }
-  if (!bytes) return file;
   await file?.close();
   return inMemory(bytes);
+}
+
+/** The file is the one that moved and has yet to go, or a new one with an error that came after the job had ended. */
+function joined(moved: Buffer, inFile: Buffer): Buffer {
+  return inFile.subarray(0, moved.length).equals(moved) ? inFile : Buffer.concat([moved, inFile]);
 }
 
 function inMemory(bytes: Buffer): OpenLog {

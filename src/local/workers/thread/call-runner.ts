@@ -50,7 +50,7 @@ export class CallRunner implements CallSite {
   readonly #meter = new ThreadMeter();
   readonly #exit = process.exit;
   // Where calls take turns, even what native code writes must follow the right mark.
-  readonly #turns = createHook({ before: () => this.#markOutputOf(this.#context.running) });
+  readonly #markingHook = createHook({ before: () => this.#markOutputOf(this.#context.running) });
   #state: "waiting" | "claiming" | "unfit" | "leaving" = "waiting";
   /** Calls that may be about to end. Claiming waits for them, or they would wait behind a job that never yields. */
   readonly #awaited = new Set<Call>();
@@ -198,8 +198,8 @@ export class CallRunner implements CallSite {
     this.#code.begin();
     this.#markOutputOf(call);
     if (!claim.order.shares) this.#meter.begin();
-    else if (this.#context.calls.size === 2) this.#turns.enable();
-    if (this.#context.calls.size === 1) this.#turns.disable();
+    else if (this.#context.calls.size === 2) this.#markingHook.enable();
+    if (this.#context.calls.size === 1) this.#markingHook.disable();
     this.#context.within(call, () => {
       void call.run();
       if (claim.order.shares && !call.isLoading) this.#awaitFirstStep(call);
