@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { isFinal } from "../../machines/statuses.js";
 import type { LogOptions, WaitOptions } from "../jobs/job.js";
 import { type FinishedJobInfo, toJobInfo } from "../jobs/job-info.js";
 import type { JobRecord } from "../jobs/records.js";
 import { isFolderHeld } from "../store/folder-lock.js";
-import { JOURNAL_FILE } from "../store/journal-format.js";
+import { hasJournal } from "../store/folder-parts.js";
 import { logRangeOf } from "../store/logs/job-log.js";
 import { logPathOf } from "../store/logs/log-path.js";
 import { type Growth, readLog } from "../store/logs/read-log.js";
@@ -32,10 +32,10 @@ export class FolderView implements JobReader {
   #reading: Reading;
   #next: Promise<void> | undefined;
 
-  /** Undefined if the folder has no journal. */
+  /** Undefined if the folder has never had a journal. */
   static async open(stateDir: string): Promise<FolderView | undefined> {
     const path = resolve(stateDir);
-    return existsSync(join(path, JOURNAL_FILE)) ? new FolderView(path, await read(path)) : undefined;
+    return hasJournal(path) ? new FolderView(path, await read(path)) : undefined;
   }
 
   private constructor(path: string, reading: Reading) {
@@ -47,11 +47,11 @@ export class FolderView implements JobReader {
     return this.#reading.isHeld;
   }
 
-  async stats(): Promise<{ jobs: Record<SeenStatus, number> }> {
+  async stats(): Promise<{ jobs: Record<SeenStatus, number>; paused: boolean }> {
     const { stored, doubts } = this.#reading;
     const jobs = { ...stored.counts, UNKNOWN: doubts.size };
     for (const { status } of doubts.keys()) jobs[status]--;
-    return { jobs };
+    return { jobs, paused: stored.table.isPaused };
   }
 
   /** The table knows a job in doubt by the status that it last had, so a page may come out short. */
@@ -81,11 +81,16 @@ export class FolderView implements JobReader {
   }
 
   #infoOf(job: JobRecord): SeenInfo {
-    const info = toJobInfo(job, this.isHeld ? undefined : "waiting for a server to open its state folder");
+    const info = toJobInfo(job, this.#reasonToWait());
     const doubt = this.#reading.doubts.get(job);
     if (doubt === undefined) return info;
     const message = `Job was last known to be ${job.status}, and ${doubt}. The next server will find out what became of it.`;
     return { ...info, status: "UNKNOWN", message };
+  }
+
+  #reasonToWait(): string | undefined {
+    if (this.#reading.stored.table.isPaused) return "waiting for the queue to be resumed";
+    return this.isHeld ? undefined : "waiting for a server to open its state folder";
   }
 
   /** Throws for a job whose end would never be seen. */
@@ -93,8 +98,9 @@ export class FolderView implements JobReader {
     if (isFinal(job.status)) return true;
     const { status } = this.#infoOf(job);
     if (this.isHeld || status === "RUNNING") return false;
+    const pause = this.#reading.stored.table.isPaused ? " The queue is also paused, until `troupe resume`." : "";
     throw new CliError(
-      `Job ${JSON.stringify(job.id)} is ${status}, and stays so until \`troupe serve\` opens ${this.path}.`,
+      `Job ${JSON.stringify(job.id)} is ${status}, and stays so until \`troupe serve\` opens ${this.path}.${pause}`,
     );
   }
 

@@ -271,5 +271,6 @@ function addChangingCommands(program: Command, define: Define): void {
     "troupe backup --state-dir .troupe --to /backups/monday",
   )
     .requiredOption("--state-dir <dir>", "the folder to copy", path)
-    .requiredOption("--to <dir>", "a new or empty folder", path);
+    .requiredOption("--to <dir>", "a new or empty folder", path)
+    .option("--json", "print JSON");
 }

@@ -12,6 +12,7 @@ import { type FinishedJobInfo, type JobInfo, toJobInfo } from "../jobs/job-info.
 import { fileOf, type JobRecord } from "../jobs/records.js";
 import { type ParsedSubmission, parseRerun } from "../jobs/submission.js";
 import type { Dispatcher } from "../queue/dispatcher.js";
+import { lostFile } from "../store/folder-parts.js";
 import { joinText, logRangeOf } from "../store/logs/job-log.js";
 import { decodeText, type Growth, readLog } from "../store/logs/read-log.js";
 import type { Storage } from "../store/storage.js";
@@ -119,9 +120,15 @@ export class JobHandle implements Job {
     return decodeValue(typeof value === "object" && "file" in value ? await this.#readValue(value.file) : value);
   }
 
-  #readValue(file: string): Promise<Buffer> {
+  async #readValue(file: string): Promise<Buffer> {
     const { storage, areFilesGone } = this.#services;
-    return storage.values.read(file, () => (areFilesGone() ? undefined : storage.jobs.fileOf(this.#record, file)));
+    const { values, jobs } = storage;
+    const bytes = await values.read(file, () => (areFilesGone() ? undefined : jobs.fileOf(this.#record, file)));
+    if (bytes) return bytes;
+    if (!areFilesGone() && jobs.withSeq(this.#record.seq))
+      throw lostFile(`${file}, under ${values.directory},`, "a large value of the job");
+    const message = "The job's large values are gone: it was deleted, or its runtime had no stateDir and is closed.";
+    throw new TroupeError("JOB_NOT_FOUND", message);
   }
 
   /** Throws for an unfinished job of a closed runtime, since its record no longer tells the truth. */

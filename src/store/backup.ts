@@ -5,6 +5,7 @@ import { messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
 import { invalidInput, parseInput, path as pathSchema } from "../../actors/basics/validation.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "../system/durable-files.js";
 import { MARKER_FILE } from "./file-lock.js";
+import { hasJournal } from "./folder-parts.js";
 import { FINISHED_VALUES_FOLDER, VALUES_FOLDER } from "./history/job-files.js";
 import { historyPathOf } from "./history/schema.js";
 import { HistoryThread } from "./history/thread.js";
@@ -22,7 +23,7 @@ import { StoredJobs } from "./stored-jobs.js";
 export async function backup(stateDir: string, destination: string): Promise<void> {
   const from = resolve(parseInput(pathSchema, stateDir, "stateDir"));
   const to = resolve(parseInput(pathSchema, destination, "destination"));
-  if (!existsSync(join(from, JOURNAL_FILE))) throw invalidInput("stateDir", `is ${from}, which is not a state folder`);
+  if (!hasJournal(from)) throw invalidInput("stateDir", `is ${from}, which is not a state folder`);
   if (to.startsWith(from + sep)) throw invalidInput("destination", "must be outside the state folder");
   try {
     await mkdir(to, { recursive: true, mode: PRIVATE_DIRECTORY });
@@ -31,7 +32,8 @@ export async function backup(stateDir: string, destination: string): Promise<voi
     await copy(from, to);
   } catch (cause) {
     if (cause instanceof TroupeError) throw cause;
-    const message = `Could not make the backup (${messageOf(cause)}). Remove ${to}, and try again where there is room.`;
+    const remedy = existsSync(to) ? `Remove ${to}, and pick` : "Pick";
+    const message = `Could not make the backup (${messageOf(cause)}). ${remedy} a folder that you can write to, on a disk with room.`;
     throw new TroupeError("STATE_WRITE_FAILED", message, { cause, field: "destination" });
   }
 }

@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs";
-import { link, writeFile } from "node:fs/promises";
+import { link, stat, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { orIf, TroupeError } from "../../actors/basics/errors.js";
 import { failures } from "../../machines/failures.js";
 import type { Change } from "../jobs/records.js";
 import { PRIVATE_FILE, replaceFile } from "../system/durable-files.js";
 import { lockFolder } from "./folder-lock.js";
+import { hasPart } from "./folder-parts.js";
 import { History } from "./history/history.js";
 import type { HistoryRepair } from "./history/repair.js";
 import type { Summary } from "./history/schema.js";
@@ -22,7 +23,9 @@ export interface SalvageReport {
   damagedLines: number;
   /** Jobs whose fate may have been in a damaged line. They are now FAILED as lost, so that none runs twice. */
   lostJobIds: string[];
-  /** Where the damaged journal now is. Null if it was not damaged, and was not changed. */
+  /** Whether the journal was missing or empty, so that only the jobs of the history are kept. */
+  lostJournal: boolean;
+  /** Where the damaged journal now is. Null if it was sound, or lost. */
   backupPath: string | null;
   /** What became of the database of finished jobs. Null if it was not damaged, and was not changed. */
   history: HistoryRepair | null;
@@ -31,7 +34,7 @@ export interface SalvageReport {
 /** Rebuilds a damaged state folder from what is intact of its journal and history. No runtime may have it open. */
 export async function salvage(stateDir: string): Promise<SalvageReport> {
   const folder = resolve(stateDir);
-  if (!existsSync(join(folder, LOGS_FOLDER)) && !existsSync(join(folder, JOURNAL_FILE))) {
+  if (![LOGS_FOLDER, JOURNAL_FILE].some((name) => hasPart(folder, name))) {
     throw new TroupeError("INVALID_INPUT", `${folder} is not a state folder. Check the path.`, { field: "stateDir" });
   }
   const lock = await lockFolder(folder);
@@ -45,6 +48,7 @@ export async function salvage(stateDir: string): Promise<SalvageReport> {
 async function rebuild(stateDir: string): Promise<SalvageReport> {
   const path = join(stateDir, JOURNAL_FILE);
   await writeFile(path, "", { flag: "a", mode: PRIVATE_FILE });
+  const lostJournal = (await stat(path)).size === 0;
   const header = await readHeader(path);
   const history = new History(stateDir, { keepsConnection: false });
   const summary = await summaryIfReadable(history);
@@ -60,7 +64,7 @@ async function rebuild(stateDir: string): Promise<SalvageReport> {
   const moved = standsAlone ? [] : findMoved(jobs);
   const keptJobs = Object.values(jobs.counts).reduce((sum, count) => sum + count, reading.forgottenJobs);
   if (damagedLines === 0 && (header?.format === FORMAT || (header && standsAlone)))
-    return { keptJobs, damagedLines, lostJobIds: [], backupPath: null, history: repair };
+    return { keptJobs, damagedLines, lostJobIds: [], lostJournal, backupPath: null, history: repair };
 
   const uncertain = reading.uncertainJobs((seq) => jobs.withSeq(seq) !== undefined);
   const failure = failures.lost("part of its record was in a damaged part of the journal.");
@@ -72,10 +76,17 @@ async function rebuild(stateDir: string): Promise<SalvageReport> {
     yield* new JournalSalvager({ forgetsFinished: standsAlone }).intactLines(path);
     yield encodeLine(last);
   }
-  const backupPath = `${path}.damaged-${Date.now()}`;
-  await link(path, backupPath);
+  const backupPath = lostJournal ? null : `${path}.damaged-${Date.now()}`;
+  if (backupPath) await link(path, backupPath);
   await replaceFile(path, lines());
-  return { keptJobs, damagedLines, lostJobIds: uncertain.map(({ id }) => id), backupPath, history: repair };
+  return {
+    keptJobs,
+    damagedLines,
+    lostJobIds: uncertain.map(({ id }) => id),
+    lostJournal,
+    backupPath,
+    history: repair,
+  };
 }
 
 async function summaryIfReadable(history: History): Promise<Summary | undefined> {

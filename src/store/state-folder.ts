@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { chmod, mkdir, mkdtemp, readdir, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -6,10 +5,11 @@ import { messageOf, orIf, TroupeError } from "../../actors/basics/errors.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, replaceFile, syncDirectory } from "../system/durable-files.js";
 import { MARKER_FILE } from "./file-lock.js";
 import { lockFolder } from "./folder-lock.js";
+import { hasJournal } from "./folder-parts.js";
 import { FolderWatch } from "./folder-watch.js";
 import { FINISHED_VALUES_FOLDER, VALUES_FOLDER } from "./history/job-files.js";
 import { HISTORY_FILE } from "./history/schema.js";
-import { damageAt, encodeHeader, JOURNAL_FILE } from "./journal-format.js";
+import { encodeHeader, JOURNAL_FILE } from "./journal-format.js";
 import { LOGS_FOLDER } from "./logs/log-path.js";
 import { migrateIfOld, newFolderId } from "./migrate.js";
 
@@ -86,9 +86,5 @@ async function openDurable(path: string): Promise<WatchedFolder> {
 }
 
 async function ensureJournal(stateDir: string): Promise<void> {
-  const journal = join(stateDir, JOURNAL_FILE);
-  if (existsSync(journal)) return;
-  // History that has gone missing must not pass for an empty store.
-  if ([MARKER_FILE, HISTORY_FILE].some((name) => existsSync(join(stateDir, name)))) throw damageAt(journal, 0);
-  await replaceFile(journal, encodeHeader({ folderId: newFolderId() }));
+  if (!hasJournal(stateDir)) await replaceFile(join(stateDir, JOURNAL_FILE), encodeHeader({ folderId: newFolderId() }));
 }

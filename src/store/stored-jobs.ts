@@ -1,15 +1,15 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { TroupeError } from "../../actors/basics/errors.js";
 import { parseInput } from "../../actors/basics/validation.js";
 import { FINAL_STATUSES, type FinalStatus, type JobStatus } from "../../machines/statuses.js";
 import type { JobInfo } from "../jobs/job-info.js";
 import { type JobPage, type ListOptions, listSchema, matcherFor } from "../jobs/listing.js";
 import type { JobRecord } from "../jobs/records.js";
+import { lostFile } from "./folder-parts.js";
 import { findJobs } from "./history/find-jobs.js";
 import { type End, History, historyDamage } from "./history/history.js";
 import { PACKAGES_TAG, pathTag, tagsOf } from "./history/rows.js";
-import { LOG_NAME, type Summary } from "./history/schema.js";
+import { LOG_NAME, LOG_PATH_NAME, type Summary } from "./history/schema.js";
 import type { JobTable } from "./job-table.js";
 import { JOURNAL_FILE, replayJournal } from "./journal-format.js";
 import { logPathOf } from "./logs/log-path.js";
@@ -120,8 +120,10 @@ export class StoredJobs {
     const path = logPathOf(this.stateDir, job);
     const fromHistory = (): Buffer | undefined => {
       const bytes = this.fileOf(job, LOG_NAME);
-      if (bytes || existsSync(dirname(path))) return bytes;
-      throw new TroupeError("STATE_DAMAGED", `${dirname(path)} was deleted or moved, with the log. Put it back.`);
+      if (bytes || existsSync(path)) return bytes;
+      if (!existsSync(dirname(path))) throw lostFile(dirname(path), "the log");
+      if (this.fileOf(job, LOG_PATH_NAME)) throw lostFile(path, "the log");
+      return undefined;
     };
     return { path, fromHistory };
   }

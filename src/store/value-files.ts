@@ -1,6 +1,6 @@
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { orIf, TroupeError } from "../../actors/basics/errors.js";
+import { orIf } from "../../actors/basics/errors.js";
 import type { LargeValue } from "../jobs/function-submission.js";
 import { type JobRecord, openAttemptOf, valueFilesOf } from "../jobs/records.js";
 import { PRIVATE_DIRECTORY, PRIVATE_FILE, syncDirectory } from "../system/durable-files.js";
@@ -52,12 +52,9 @@ export class ValueFiles {
   }
 
   /** It is looked for in the order in which a move takes it from place to place. */
-  async read(file: string, fromHistory: () => Buffer | undefined): Promise<Buffer> {
+  async read(file: string, fromHistory: () => Buffer | undefined): Promise<Buffer | undefined> {
     const readIn = (folder: string) => readFile(join(this.#folder.path, folder, file)).catch(orIf(undefined, "ENOENT"));
-    const bytes = (await readIn(VALUES_FOLDER)) ?? (await readIn(FINISHED_VALUES_FOLDER)) ?? fromHistory();
-    if (bytes) return bytes;
-    const message = "The job's large values are gone: it was deleted, or its runtime had no stateDir and is closed.";
-    throw new TroupeError("JOB_NOT_FOUND", message);
+    return (await readIn(VALUES_FOLDER)) ?? (await readIn(FINISHED_VALUES_FOLDER)) ?? fromHistory();
   }
 
   async remove(files: readonly string[]): Promise<void> {

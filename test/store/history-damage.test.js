@@ -1,4 +1,4 @@
-import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { backup, createRuntime, salvage } from "troupe";
@@ -15,6 +15,8 @@ const DAMAGED = { code: "STATE_DAMAGED", message: expect.stringContaining("troup
 async function filledFolder() {
   const stateDir = tempDir();
   const ids = writeOldFolder(stateDir, 4500);
+  // So that the table of files takes more than one page.
+  for (const seq of [4300, 4400]) writeFileSync(join(stateDir, `logs/${seq}-1.log`), "x".repeat(7000));
   const runtime = await openRuntime({ stateDir, paused: true });
   await runtime.submit({ id: "queued", entrypoint: "true" });
   await runtime.close();
@@ -34,10 +36,25 @@ function change(path, edit) {
 
 const removeHistory = (path) => ["", "-wal", "-shm"].map((suffix) => rmSync(path + suffix));
 
+async function backupOf(stateDir) {
+  const to = tempDir();
+  await backup(stateDir, to);
+  return to;
+}
+
+const isInWalMode = (path) => readFileSync(path)[18] === 2;
+
 describe("salvage", () => {
   test("leaves a sound folder alone", async () => {
     const { stateDir, ids } = await filledFolder();
-    const report = { keptJobs: ids.length, damagedLines: 0, lostJobIds: [], backupPath: null, history: null };
+    const report = {
+      keptJobs: ids.length,
+      damagedLines: 0,
+      lostJobIds: [],
+      lostJournal: false,
+      backupPath: null,
+      history: null,
+    };
     expect(await salvage(stateDir)).toEqual(report);
   });
 
@@ -64,6 +81,47 @@ describe("salvage", () => {
     expect(await (await (await openRuntime({ stateDir })).getJob("old-100")).logs()).toBe(oldLogOf("old-100"));
   });
 
+  // The header and schema, the map of free pages, and the root of each table and index.
+  test.each([1, 2, 3, 4, 5, 6, 7, 8, 9])("keeps every job, and no deleted one, when page %i is lost", async (page) => {
+    const { stateDir, ids, path } = await filledFolder();
+    const runtime = await openRuntime({ stateDir, paused: true });
+    const isDeleted = (id) => /^old-1\d\d\d$/.test(id);
+    await Promise.all(ids.filter(isDeleted).map((id) => runtime.delete(id))).finally(() => runtime.close());
+    const copy = await backupOf(stateDir);
+    for (const [folder, file] of [
+      [stateDir, path],
+      [copy, join(copy, "history.sqlite")],
+    ]) {
+      change(file, (bytes) => bytes.fill("A", (page - 1) * PAGE_BYTES, page * PAGE_BYTES));
+      await salvage(folder);
+      expect(await idsIn(folder)).toEqual(ids.filter((id) => !isDeleted(id)));
+      const salvaged = await openRuntime({ stateDir: folder, paused: true });
+      expect(await (await salvaged.getJob("old-100")).logs()).toBe(oldLogOf("old-100"));
+    }
+  });
+
+  test.each([100, PAGE_BYTES])("keeps all but the last value of a history that is %i bytes short", async (cut) => {
+    const stateDir = tempDir();
+    const runtime = await openRuntime({ stateDir });
+    const values = ["a", "b", "c"].map((letter) => letter.repeat(30_000));
+    for (const value of values) await runtime.run({ ...call("echo"), id: value[0], args: [value] });
+    await moveToHistory(runtime);
+    const copy = await backupOf(stateDir);
+    const path = join(copy, "history.sqlite");
+    truncateSync(path, statSync(path).size - cut);
+
+    expect(await salvage(copy)).toMatchObject({ keptJobs: 3, history: {} });
+    expect(isInWalMode(path)).toBe(true);
+    const salvaged = await openRuntime({ stateDir: copy });
+    const results = ["a", "b", "c"].map(async (id) => (await salvaged.getJob(id)).result().catch(({ code }) => code));
+    expect(await Promise.all(results)).toEqual([
+      values[0],
+      values[1],
+      expect.stringMatching(/^(c{30000}|STATE_DAMAGED)$/),
+    ]);
+    expect((await salvaged.close().then(() => salvage(copy))).history).toBeNull();
+  });
+
   test.each([
     ["is missing", removeHistory],
     ["is no database", (path) => [removeHistory(path), writeFileSync(path, "x".repeat(9000))]],
@@ -80,7 +138,9 @@ describe("salvage", () => {
     const { stateDir, ids } = await filledFolder();
     rmSync(join(stateDir, "journal"));
     await expect(createRuntime({ stateDir })).rejects.toMatchObject(DAMAGED);
-    expect(await salvage(stateDir)).toMatchObject({ keptJobs: ids.length - 1, history: null });
+    await expect(execa(process.execPath, [CLI, "list", "--state-dir", stateDir])).rejects.toThrow("journal is missing");
+    const report = { keptJobs: ids.length - 1, lostJournal: true, backupPath: null, history: null };
+    expect(await salvage(stateDir)).toMatchObject(report);
     expect(await idsIn(stateDir)).toEqual(ids.slice(1));
   });
 
@@ -96,6 +156,23 @@ describe("salvage", () => {
     expect(await salvage(stateDir)).toMatchObject({ damagedLines: 2, lostJobIds: [] });
     expect(await (await (await openRuntime({ stateDir })).getJob("hit")).info()).toMatchObject({ exitCode: 42 });
   });
+});
+
+test("a large log or value whose file has gone is an error, and never empty", async () => {
+  const stateDir = tempDir();
+  const first = await openRuntime({ stateDir });
+  await first.run({ id: "loud", entrypoint: "seq 100000" });
+  await first.run({ id: "quiet", entrypoint: "true" });
+  await first.run({ ...call("echo"), id: "large", args: ["l".repeat(200_000)] });
+  await moveToHistory(first);
+  await first.close();
+  for (const name of ["logs", "values"]) rmSync(join(stateDir, name), { recursive: true });
+
+  const runtime = await openRuntime({ stateDir });
+  const lost = { code: "STATE_DAMAGED", message: expect.stringContaining("was deleted or moved") };
+  await expect((await runtime.getJob("loud")).logs()).rejects.toMatchObject(lost);
+  await expect((await runtime.getJob("large")).result()).rejects.toMatchObject(lost);
+  expect(await (await runtime.getJob("quiet")).logs()).toBe("");
 });
 
 test("a history from another folder, or from earlier, is refused", async () => {
@@ -154,6 +231,11 @@ describe("a backup", () => {
     await runtime.pause();
     await backup(stateDir, to);
     await expect(backup(stateDir, to)).rejects.toMatchObject({ code: "INVALID_INPUT", field: "destination" });
+
+    // In any other mode, a user's own SQLite tool would keep the runtime from writing.
+    expect(isInWalMode(join(to, "history.sqlite"))).toBe(true);
+    const { stdout } = await execa(process.execPath, [CLI, "status", "--json", "--state-dir", to]);
+    expect(JSON.parse(stdout).paused).toBe(true);
 
     const copy = await openRuntime({ stateDir: to });
     expect(await (await copy.getJob("large")).result()).toBe(large);

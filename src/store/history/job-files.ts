@@ -4,7 +4,7 @@ import { NO_SUCH_PATH, unless } from "../../../actors/basics/errors.js";
 import { PRIVATE_DIRECTORY, syncDirectoryNow } from "../../system/durable-files.js";
 import { fileKeyOf, LOGS_FOLDER, logPathOfKey } from "../logs/log-path.js";
 import type { JobRow } from "./rows.js";
-import { LOG_NAME } from "./schema.js";
+import { LOG_NAME, LOG_PATH_NAME } from "./schema.js";
 
 export const VALUES_FOLDER = "values";
 /** The large values of jobs in the history lie apart, so that opening need not list them. */
@@ -29,26 +29,27 @@ export class JobFiles {
   }
 
   add({ 0: seq, 3: submittedAt, 8: valueFiles }: JobRow): void {
-    if (this.#seqsWithLogs?.has(seq) ?? true)
-      this.#take(seq, LOG_NAME, logPathOfKey(".", fileKeyOf({ seq, submittedAt })));
+    if (this.#seqsWithLogs?.has(seq) ?? true) {
+      const path = logPathOfKey(".", fileKeyOf({ seq, submittedAt }));
+      if (this.#take(seq, LOG_NAME, path) === "left") this.small.push([seq, LOG_PATH_NAME, Buffer.from(path)]);
+    }
     for (const name of valueFiles ?? []) {
       const path = `${VALUES_FOLDER}/${name}`;
-      if (!this.#take(seq, name, path)) this.loose.push([path, `${FINISHED_VALUES_FOLDER}/${name}`]);
+      if (this.#take(seq, name, path) !== "taken") this.loose.push([path, `${FINISHED_VALUES_FOLDER}/${name}`]);
     }
   }
 
-  /** Returns false for a file that is missing, large or unreadable, and so stays as it is. */
-  #take(seq: number, name: string, path: string): boolean {
+  /** A file that is large or unreadable is left as it is. */
+  #take(seq: number, name: string, path: string): "taken" | "left" | "missing" {
     const fullPath = `${this.#stateDir}/${path}`;
-    const bytes = unless(NO_SUCH_PATH, () => {
-      const stats = statSync(fullPath, { throwIfNoEntry: false });
-      return stats?.isFile() && stats.size <= LARGEST_MOVED_FILE_BYTES ? readFileSync(fullPath) : undefined;
-    });
-    if (!bytes) return false;
+    const stats = unless(NO_SUCH_PATH, () => statSync(fullPath, { throwIfNoEntry: false }));
+    if (!stats?.isFile()) return "missing";
+    const bytes = stats.size <= LARGEST_MOVED_FILE_BYTES && unless(NO_SUCH_PATH, () => readFileSync(fullPath));
+    if (!bytes) return "left";
     if (bytes.length > 0) this.small.push([seq, name, bytes]);
     this.loose.push([path, null]);
     this.bytes += bytes.length;
-    return true;
+    return "taken";
   }
 }
 

@@ -1,14 +1,23 @@
-import { existsSync, linkSync, renameSync, rmSync } from "node:fs";
+import { existsSync, linkSync, renameSync, rmSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { syncDirectoryNow } from "../../system/durable-files.js";
 import { isDamage } from "./history.js";
+import { scanRows } from "./page-scan.js";
 import { columnsOf, RECORD_COLUMNS, type RecordRow, recordOf, rowOf } from "./rows.js";
-import { createHistory, historyPathOf, readSummary, removeDatabase } from "./schema.js";
+import { createHistory, historyPathOf, PAGE_BYTES, readSummary, removeDatabase } from "./schema.js";
 import { Connection, type SqlValue } from "./sqlite.js";
 import type { WriterOptions } from "./writer.js";
 
 const ROWS_PER_READ = 200;
 const FILE_COLUMNS = "CAST(seq AS INTEGER), CAST(name AS BLOB), CAST(bytes AS BLOB)";
+
+type FileRow = [seq: number, name: Buffer, bytes: Buffer];
+
+/** A damaged history. It has no connection if SQLite cannot even open it. */
+interface Damaged {
+  path: string;
+  database: Connection | undefined;
+}
 
 export interface HistoryRepair {
   /** How many finished jobs could not be read. Null if not even their number could. */
@@ -39,12 +48,13 @@ export function repairHistory({ stateDir, folderId }: WriterOptions, leastMoves:
   try {
     const summary = old && unlessDamaged(() => readSummary(old));
     const isCurrent = summary?.folderId === folderId && summary.moves >= leastMoves;
-    if (old && isCurrent && unlessDamaged(() => isSound(old))) return undefined;
+    if (old && isCurrent && unlessDamaged(() => isSound(old, path))) return undefined;
 
     createHistory(next, { folderId, isDraft: false });
     // The numbers of another folder's jobs would clash with those of this one's.
     const isForeign = summary !== undefined && summary.folderId !== folderId;
-    const kept = rebuild(isForeign ? undefined : old, next, Math.max(leastMoves, summary?.moves ?? 0));
+    const damaged = isForeign || !existsSync(path) ? undefined : { path, database: old };
+    const kept = rebuild(damaged, next, Math.max(leastMoves, summary?.moves ?? 0));
     if (isCurrent) lostJobs = Math.max(0, Object.values(summary.counts).reduce((sum, n) => sum + n) - kept);
   } finally {
     old?.close();
@@ -59,41 +69,67 @@ export function repairHistory({ stateDir, folderId }: WriterOptions, leastMoves:
   return { lostJobs, backupPath };
 }
 
-function isSound(database: Connection): boolean {
+function isSound(database: Connection, path: string): boolean {
+  // SQLite's own check takes a last page that is cut short for one that ends in zeros.
+  if (statSync(path).size % PAGE_BYTES !== 0) return false;
   if (database.value("PRAGMA history.integrity_check(1)") !== "ok") return false;
   for (const row of readableRows<RecordRow>(database, "jobs", RECORD_COLUMNS)) recordOf(row);
   return true;
 }
 
 /** Returns how many jobs it kept. */
-function rebuild(old: Connection | undefined, path: string, moves: number): number {
+function rebuild(old: Damaged | undefined, path: string, moves: number): number {
   const database = new Connection(path, "rw");
   const insert = (table: string, row: SqlValue[]): void =>
     database.run(`INSERT OR IGNORE INTO ${table} VALUES (${row.map(() => "?")})`, row);
   try {
     database.exec("PRAGMA history.journal_mode = OFF");
-    return database.transaction(() => {
-      for (const stored of old ? readableRows<RecordRow>(old, "jobs", RECORD_COLUMNS) : []) {
+    const kept = database.transaction(() => {
+      for (const stored of old ? recordsIn(old) : []) {
         const row = unlessDamaged(() => rowOf(recordOf(stored)));
         if (row) insert("jobs", columnsOf(row));
         for (const tag of row?.[7] ?? []) insert("tags", [tag, stored[0]]);
       }
-      for (const [seq, name, bytes] of old ? readableRows<[number, Buffer, Buffer]>(old, "files", FILE_COLUMNS) : []) {
+      for (const [seq, name, bytes] of old ? filesIn(old) : []) {
         if (database.value("SELECT 1 FROM jobs WHERE seq = ?", [seq])) insert("files", [seq, String(name), bytes]);
       }
-      for (const row of old ? readableRows<SqlValue[]>(old, "loose_files", "*") : []) insert("loose_files", row);
+      for (const row of readableRows<SqlValue[]>(old?.database, "loose_files", "*")) insert("loose_files", row);
       const count = "(SELECT count(*) FROM jobs WHERE status = ?)";
       const sql = `UPDATE summary SET moves = ?, succeeded = ${count}, failed = ${count}, stopped = ${count}`;
       database.run(sql, [moves, "SUCCEEDED", "FAILED", "STOPPED"]);
       return database.value<number>("SELECT count(*) FROM jobs") as number;
     });
+    database.exec("PRAGMA history.journal_mode = WAL");
+    return kept;
   } finally {
     database.close();
   }
 }
 
+function* recordsIn({ path, database }: Damaged): Generator<RecordRow> {
+  yield* readableRows<RecordRow>(database, "jobs", RECORD_COLUMNS);
+  for (const [seq, ...columns] of scanRows(path)) {
+    const [, id, status, submittedAt, , , record, checksum] = columns;
+    if (typeof checksum !== "number") continue;
+    // Where SQLite can answer, it knows better: it has read the write-ahead log, which may have deleted the job.
+    if (unlessDamaged(() => database?.rows("SELECT length(record) FROM jobs WHERE seq = ?", [seq as number]))) continue;
+    yield [seq as number, checksum, Buffer.from([seq, id, status, submittedAt, record].join("\n"))];
+  }
+}
+
+function* filesIn({ path, database }: Damaged): Generator<FileRow> {
+  yield* readableRows<FileRow>(database, "files", FILE_COLUMNS);
+  for (const [, ...row] of scanRows(path))
+    if (row.length === 3 && typeof row[0] === "number" && row.slice(1).every(Buffer.isBuffer)) yield row as FileRow;
+}
+
 /** A table's rows, but for those on damaged pages. It leaps over damage, and then looks back for where that ended. */
-function* readableRows<Row extends unknown[]>(database: Connection, table: string, columns: string): Generator<Row> {
+function* readableRows<Row extends unknown[]>(
+  database: Connection | undefined,
+  table: string,
+  columns: string,
+): Generator<Row> {
+  if (!database) return;
   const sql = `SELECT rowid, ${columns} FROM ${table} WHERE rowid >= ? ORDER BY rowid LIMIT ?`;
   const read = (from: number, limit: number) =>
     unlessDamaged(() => database.rows<[number, ...Row]>(sql, [from, limit]));

@@ -33,6 +33,8 @@ const SCHEMA = `
 
 /** The name of a job's log in the table `files`. Its values have their files' names. */
 export const LOG_NAME = "log";
+/** Stands in that table for a log that kept its file, so that the file's loss cannot pass for an empty log. */
+export const LOG_PATH_NAME = "log-path";
 
 export interface Summary {
   folderId: string;

@@ -30,15 +30,19 @@ export function createHistoryApi(options: WriterOptions) {
     /** The copy gets this thread's `folderId`. */
     copy(from: string, to: string): void {
       writeFileSync(to, "", { mode: PRIVATE_FILE });
-      runOnce(new Connection(from, "ro"), "VACUUM history INTO ?", to);
-      runOnce(new Connection(to, "rw"), "UPDATE summary SET folder_id = ?", options.folderId);
+      closeAfter(new Connection(from, "ro"), (original) => original.run("VACUUM history INTO ?", [to]));
+      closeAfter(new Connection(to, "rw"), (copy) => {
+        copy.run("UPDATE summary SET folder_id = ?", [options.folderId]);
+        // In any other mode, a reader keeps the writer out.
+        copy.exec("PRAGMA history.journal_mode = WAL");
+      });
     },
   };
 }
 
-function runOnce(database: Connection, sql: string, value: string): void {
+function closeAfter(database: Connection, use: (database: Connection) => void): void {
   try {
-    database.run(sql, [value]);
+    use(database);
   } finally {
     database.close();
   }
