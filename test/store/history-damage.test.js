@@ -81,24 +81,27 @@ describe("salvage", () => {
     expect(await (await (await openRuntime({ stateDir })).getJob("old-100")).logs()).toBe(oldLogOf("old-100"));
   });
 
-  // The header and schema, the map of free pages, and the root of each table and index.
-  test.each([1, 2, 3, 4, 5, 6, 7, 8, 9])("keeps every job, and no deleted one, when page %i is lost", async (page) => {
-    const { stateDir, ids, path } = await filledFolder();
-    const runtime = await openRuntime({ stateDir, paused: true });
-    const isDeleted = (id) => /^old-1\d\d\d$/.test(id);
-    await Promise.all(ids.filter(isDeleted).map((id) => runtime.delete(id))).finally(() => runtime.close());
-    const copy = await backupOf(stateDir);
-    for (const [folder, file] of [
-      [stateDir, path],
-      [copy, join(copy, "history.sqlite")],
-    ]) {
-      change(file, (bytes) => bytes.fill("A", (page - 1) * PAGE_BYTES, page * PAGE_BYTES));
-      await salvage(folder);
-      expect(await idsIn(folder)).toEqual(ids.filter((id) => !isDeleted(id)));
-      const salvaged = await openRuntime({ stateDir: folder, paused: true });
-      expect(await (await salvaged.getJob("old-100")).logs()).toBe(oldLogOf("old-100"));
-    }
-  });
+  // The header and schema, the map of free pages, and the root of each table and index. Half a root still looks like one.
+  test.each([1, 2, 3, 4, 4.5, 5, 6, 7, 8, 9])(
+    "keeps every job, and no deleted one, when page %d is lost",
+    async (page) => {
+      const { stateDir, ids, path } = await filledFolder();
+      const runtime = await openRuntime({ stateDir, paused: true });
+      const isDeleted = (id) => /^old-1\d\d\d$/.test(id);
+      await Promise.all(ids.filter(isDeleted).map((id) => runtime.delete(id))).finally(() => runtime.close());
+      const copy = await backupOf(stateDir);
+      for (const [folder, file] of [
+        [stateDir, path],
+        [copy, join(copy, "history.sqlite")],
+      ]) {
+        change(file, (bytes) => bytes.fill("A", (page - 1) * PAGE_BYTES, Math.floor(page) * PAGE_BYTES));
+        await salvage(folder);
+        expect(await idsIn(folder)).toEqual(ids.filter((id) => !isDeleted(id)));
+        const salvaged = await openRuntime({ stateDir: folder, paused: true });
+        expect(await (await salvaged.getJob("old-100")).logs()).toBe(oldLogOf("old-100"));
+      }
+    },
+  );
 
   test.each([100, PAGE_BYTES])("keeps all but the last value of a history that is %i bytes short", async (cut) => {
     const stateDir = tempDir();

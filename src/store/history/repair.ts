@@ -110,11 +110,18 @@ function* recordsIn({ path, database }: Damaged): Generator<RecordRow> {
   yield* readableRows<RecordRow>(database, "jobs", RECORD_COLUMNS);
   for (const [seq, ...columns] of scanRows(path)) {
     const [, id, status, submittedAt, , , record, checksum] = columns;
-    if (typeof checksum !== "number") continue;
-    // Where SQLite can answer, it knows better: it has read the write-ahead log, which may have deleted the job.
-    if (unlessDamaged(() => database?.rows("SELECT length(record) FROM jobs WHERE seq = ?", [seq as number]))) continue;
+    if (typeof checksum !== "number" || (database && isDeleted(database, seq as number, String(id)))) continue;
     yield [seq as number, checksum, Buffer.from([seq, id, status, submittedAt, record].join("\n"))];
   }
+}
+
+/** A scan does not see the write-ahead log, which may have deleted the job. One damaged tree may deny it falsely. */
+function isDeleted(database: Connection, seq: number, id: string): boolean {
+  const answers = [
+    unlessDamaged(() => database.rows("SELECT 1 FROM jobs WHERE seq = ?", [seq])),
+    unlessDamaged(() => database.rows("SELECT 1 FROM jobs INDEXED BY jobs_by_id WHERE id = ? AND seq = ?", [id, seq])),
+  ].filter((rows) => rows !== undefined);
+  return answers.length > 0 && answers.every((rows) => rows.length === 0);
 }
 
 function* filesIn({ path, database }: Damaged): Generator<FileRow> {
