@@ -13,11 +13,12 @@ export default async function* memory() {
     inProcess(`import { readFileSync } from "node:fs";
       import { setTimeout as delay } from "node:timers/promises";
       import { createRuntime } from "troupe";
+      import { launchersOf } from "../test/support/processes.js";
       const runtime = await createRuntime(${JSON.stringify({ stateDir })});
       const read = (pid, file) => readFileSync("/proc/" + pid + "/" + file, "utf8");
-      const pids = () => [process.pid, ...read(process.pid, "task/" + process.pid + "/children").trim().split(" ")];
-      const pss = () => pids().reduce((sum, pid) => sum + 1024 * /^Pss: +(\\d+)/m.exec(read(pid, "smaps_rollup"))[1], 0);
       await (await runtime.submit({ entrypoint: "true" })).result();
+      const pids = [process.pid, ...launchersOf(${JSON.stringify(stateDir)}).map(({ pid }) => pid)];
+      const pss = () => pids.reduce((sum, pid) => sum + 1024 * /^Pss: +(\\d+)/m.exec(read(pid, "smaps_rollup"))[1], 0);
       await delay(500);
       const idle = pss();
       await runtime.submitMany(Array(${JOBS}).fill({ entrypoint: ["sleep", "600"], resources: { cpus: 0 } }));

@@ -41,6 +41,12 @@ function isExcused(info, attempt, strikes) {
   );
 }
 
+function describeSurroundings({ admittedAt, startedAt, endedAt }, strikes) {
+  const near = strikes.filter(({ at }) => at > admittedAt - REPORT_SLACK_MS && at < endedAt + REPORT_SLACK_MS);
+  const moments = [{ name: "admitted", at: admittedAt }, { name: "started", at: startedAt ?? endedAt }, ...near];
+  return `In ms from its end: ${moments.map(({ name, at }) => `${name} ${at - endedAt}`).join(", ")}.`;
+}
+
 function* violationsOf(plan, info, { effects, infos, strikes, announced }) {
   if (!info) return yield "was acknowledged, and is not in the store";
   if (info.endedAt === null) return yield `never ended: ${info.message}`;
@@ -72,7 +78,7 @@ function* violationsOf(plan, info, { effects, infos, strikes, announced }) {
     const isOwnFailure =
       /COMMAND_ERROR|FUNCTION_ERROR/.test(attempt.errorType) && runs.some(({ code }) => code === ownCode);
     if (attempt.errorType && !isOwnFailure && !isExcused(info, attempt, strikes))
-      yield `failed for no cause: ${attempt.message}`;
+      yield `failed for no cause: ${attempt.message} ${describeSurroundings(attempt, strikes)}`;
     if (index > 0 && attempt.admittedAt - attempts[index - 1].endedAt < info.retryDelayMs * 2 ** (index - 1))
       yield "was retried too soon";
   }
