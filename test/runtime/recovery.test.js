@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createRuntime } from "troupe";
@@ -8,6 +9,7 @@ import { createTokenMaker } from "../../src/jobs/tokens.ts";
 import { makeKeeperDirectory } from "../../src/local/keeper/directories.ts";
 import { encodeLine } from "../../src/store/journal-format.ts";
 import { birthOf } from "../../src/system/processes/process-table.ts";
+import { connectTo } from "../../src/system/sockets.ts";
 import { startHost } from "../support/host.js";
 import { childrenOf, isAlive, launchersOf, processesMarked, signal } from "../support/processes.js";
 import { LAUNCHERS, openRuntime, startJob, tempDir } from "../support/runtime.js";
@@ -38,6 +40,20 @@ describe.each(LAUNCHERS)("recovery on the %s launcher", (launcher) => {
       survivors: () => processesMarked(MARKER),
     };
   }
+
+  test("an earlier host's words, read late, do not cut a later host off from the launcher", async () => {
+    const { host, reopen, openGate, stateDir } = await hostWith([{ id: "long", entrypoint: `echo up; ${AWAIT_GATE}` }]);
+    await host.crash();
+    const launchers = join(stateDir, "launchers");
+    const earlier = await connectTo(join(launchers, readdirSync(launchers)[0], "socket"));
+    const runtime = await reopen();
+    earlier.write('[["attach"]]\n');
+    const answer = await Promise.race(["data", "close"].map((event) => once(earlier, event).then(() => event)));
+    earlier.destroy();
+    expect(answer).toBe("close");
+    openGate();
+    expect((await finalOf(runtime, "long")).status).toBe("SUCCEEDED");
+  });
 
   test("a job outlives a SIGKILL of its host, gets a new supervisor and ends with its true result", async () => {
     const { host, reopen, openGate, stateDir } = await hostWith([
