@@ -4,9 +4,9 @@ import { closeSync, mkdirSync, openSync, readdirSync, readFileSync, readSync, wr
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { writeOldFolder } from "../support/history.js";
-import { childrenOf, isAlive, processesMarked, signal } from "../support/processes.js";
+import { childrenOf, isAlive, isWorker, processesMarked, signal } from "../support/processes.js";
 import { findViolations, parseEffects, violationsOfStore } from "./checks.js";
-import { faultsFor, isWorker, keepersOf, momentOfMove } from "./faults.js";
+import { faultsFor, keepersOf, momentOfMove } from "./faults.js";
 import { pickWeighted, planJobs, seededRandom } from "./workload.js";
 
 const JOBS_IN_FLIGHT = 120;

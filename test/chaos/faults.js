@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { allProcesses, childrenOf, signal } from "../support/processes.js";
+import { allProcesses, childrenOf, isWorker, signal } from "../support/processes.js";
 
 /** Until it has called exec, a keeper's child has the keeper's arguments too. */
 export function keepersOf(stateDir) {
@@ -9,8 +9,6 @@ export function keepersOf(stateDir) {
   );
   return alike.filter(({ parent }) => !alike.some(({ pid }) => pid === parent));
 }
-
-export const isWorker = ({ command }) => command.includes("dist/worker.js");
 
 function jobIdOf(pid) {
   try {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { call } from "../support/functions.js";
 import { ROOT, startHost } from "../support/host.js";
-import { childrenOf, isAlive, launchersOf, processesMarked, signal } from "../support/processes.js";
+import { childrenOf, isAlive, isWorker, launchersOf, processesMarked, signal } from "../support/processes.js";
 import { LAUNCHERS, openRuntime, project, startJob, tempDir, untilFile } from "../support/runtime.js";
 
 const descendantsOf = (pid) => childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child.pid)]);
@@ -71,7 +71,7 @@ describe.each(LAUNCHERS)("on the %s launcher", (launcher) => {
     expect(descendantsOf(host.pid)).toEqual([]);
     await host.crash();
     const [{ pid }] = launchersOf(stateDir);
-    const worker = childrenOf(pid).find(({ command }) => command.includes("dist/worker.js"));
+    const worker = childrenOf(pid).find(isWorker);
     for (const name of ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1", "SIGUSR2"])
       for (const target of [pid, worker.pid]) signal(target, name);
     const next = await openRuntime({ stateDir });

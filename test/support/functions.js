@@ -1,5 +1,5 @@
 import { fileURLToPath } from "node:url";
-import { childrenOf, launchersOf } from "./processes.js";
+import { childrenOf, isWorker, launchersOf } from "./processes.js";
 
 export const functionFixture = (name) => fileURLToPath(new URL(`../fixtures/functions/${name}`, import.meta.url));
 
@@ -19,10 +19,7 @@ export const sites = (...names) => names.map((name) => [name, SITES[name]]);
 export const resultOf = async (runtime, submission) => (await runtime.submit(submission)).result();
 
 /** The workers of the launchers that serve a state folder. */
-export const workersOf = (stateDir) =>
-  launchersOf(stateDir).flatMap(({ pid }) =>
-    childrenOf(pid).filter(({ command }) => command.includes("dist/worker.js")),
-  );
+export const workersOf = (stateDir) => launchersOf(stateDir).flatMap(({ pid }) => childrenOf(pid).filter(isWorker));
 
 /** The flags under which this Node.js runs TypeScript, as rows for a table of tests. */
 export const TYPESCRIPT_LOADERS = [

@@ -33,6 +33,9 @@ export const launchersOf = (stateDir) =>
     ({ command }) => command.includes("dist/launcher.js") && command.includes(`${stateDir}/launchers/`),
   );
 
+/** A whole argument: until it has called exec, any child of a launcher has the launcher's, which name the worker too. */
+export const isWorker = ({ command }) => command.includes("dist/worker.js\0");
+
 /** Signals a process of the calling test's own, which may have gone already. */
 export function signal(pid, name) {
   if (!(pid > 1)) throw new Error(`Refusing to signal ${pid}.`);
